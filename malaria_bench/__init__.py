@@ -1,0 +1,35 @@
+"""Datasets, baselines, one evaluator and leaderboards for malaria microscopy."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that scoring never pays for torch or matplotlib.
+_HOMES = {
+    "InputError": "core.errors",
+    "build": "building.build",
+    "compare": "scoring.compare",
+    "evaluate": "scoring.evaluate",
+    "export": "data.export",
+    "inspect": "data.inspection",
+    "leaderboard": "report.leaderboard",
+    "load": "data.loading",
+    "plot": "report.plot",
+    "predict": "training.predict",
+    "push": "data.hub",
+    "register": "transfer.registration",
+    "submit": "report.submit",
+    "train": "methods.train",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

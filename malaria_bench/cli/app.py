@@ -1,0 +1,45 @@
+"""The `malaria-bench` command."""
+
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from malaria_bench import __version__
+from malaria_bench.cli import data, report, scoring, training, transfer
+from malaria_bench.core.errors import InputError
+from malaria_bench.core.progress import note
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for group in (data, training, scoring, report, transfer):
+    app.add_typer(group.commands)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _describe(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """The benchmark for malaria microscopy: build, train, predict, eval, submit, leaderboard, plot."""
+
+
+def _refuse(error: InputError) -> NoReturn:
+    note(f"error: {error}")
+    sys.exit(2)
+
+
+def main() -> None:
+    try:
+        app(prog_name="malaria-bench")
+    except InputError as error:
+        _refuse(error)
+    except OSError as error:
+        fix = "Check the path, its permissions and the free disk space."
+        _refuse(InputError(error.filename or "malaria-bench", error.strerror or str(error), fix))

@@ -1,0 +1,35 @@
+"""Box geometry. A box is (x, y, width, height) in pixels unless its name says `corners`."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+def to_corners(boxes: Floats) -> Floats:
+    """(N, 4) boxes -> (N, 4) x0, y0, x1, y1."""
+    return np.concatenate([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=1)
+
+
+def from_corners(corners: Floats) -> Floats:
+    return np.concatenate([corners[:, :2], corners[:, 2:] - corners[:, :2]], axis=1)
+
+
+def centres(boxes: Floats) -> Floats:
+    return boxes[:, :2] + boxes[:, 2:] / 2
+
+
+def from_centres(points: Floats, sizes: Floats) -> Floats:
+    """(N, 2) centres and (N, 2) widths and heights -> (N, 4) boxes."""
+    return np.concatenate([points - sizes / 2, sizes], axis=1)
+
+
+def sides(boxes: Floats) -> Floats:
+    """The side of the square with each box's area."""
+    return np.sqrt(boxes[:, 2] * boxes[:, 3])
+
+
+def clip(boxes: Floats, width: float, height: float) -> Floats:
+    return from_corners(np.clip(to_corners(boxes), 0, [width, height, width, height]))

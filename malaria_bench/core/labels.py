@@ -1,0 +1,67 @@
+"""What is known of fields, without their pixels."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from malaria_bench.core.boxes import Flags, Floats, Ints
+
+WHITE_CELL = "wbc"
+Origin = Literal["real", "simulated", "synthetic"]
+
+
+@dataclass(frozen=True)
+class Objects:
+    """The boxes of one field. A region that every class ignores is a crowd box of each class, as in COCO."""
+
+    boxes: Floats = field(default_factory=lambda: np.empty((0, 4)))
+    categories: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # from 1
+    crowd: Flags = field(default_factory=lambda: np.empty(0, bool))
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, keep: Flags | Ints) -> "Objects":
+        return Objects(self.boxes[keep], self.categories[keep], self.crowd[keep])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    """A dataset's row without its photo."""
+
+    image_id: int
+    file_name: str
+    width: int
+    height: int
+    sample_id: str
+    label: int | None = None
+    parasitemia: float | None = None
+    annotated: bool = True
+    objects: Objects = field(default_factory=Objects)
+    budget: tuple[int | None, ...] = (None, None, None)  # per draw; None outside the annotated training fields
+    fold: int = 0
+    region_id: str | None = None
+    box_source: str | None = None
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A dataset's classes. Category k is `names[k - 1]`; 0 is the background."""
+
+    names: tuple[str, ...]
+    white_cells: tuple[str, ...] = ()
+    partly_labelled: tuple[str, ...] = ()
+
+    @property
+    def scored(self) -> list[int]:
+        """The categories that are trained on and scored."""
+        return [category for category, name in enumerate(self.names, 1) if name not in self.partly_labelled]
+
+    @property
+    def parasites(self) -> list[int]:
+        """The categories that the headline figures average over."""
+        return [category for category in self.scored if not self.is_white_cell(category)]
+
+    def is_white_cell(self, category: int) -> bool:
+        return self.names[category - 1].casefold() in {WHITE_CELL, *map(str.casefold, self.white_cells)}

@@ -1,0 +1,1 @@
+"""Built datasets: schema, splits, budgets, shards, cards, loading and the Hub."""

@@ -1,0 +1,1 @@
+"""COCO, VOC, YOLO, CSV and Parquet files, each read and written in one place."""

@@ -1,0 +1,1 @@
+"""Ways to train a detector, each a short composition of the steps in `training`."""

@@ -1,0 +1,1 @@
+"""The evaluator: matching, AP, counts, clinical measures and intervals."""

@@ -1,0 +1,1 @@
+"""One module per raw layout: a download in, field records out."""

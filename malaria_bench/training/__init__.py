@@ -1,0 +1,1 @@
+"""The training loop, tiles, tiled prediction and run folders."""

@@ -1,0 +1,51 @@
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from malaria_bench.cli.app import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the real blood films are not at ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MALARIA_BENCH_ROOT", raising=False)
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run the real command in this process, and check its exit code."""
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["malaria-bench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        outcome = Outcome(stop.value.code or 0, *capsys.readouterr())
+        assert outcome.code == code, outcome.err
+        return outcome
+
+    return run
