@@ -1,0 +1,111 @@
+"""Reads a built dataset's shards in place."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from malaria_bench.core.detections import DataUsed
+from malaria_bench.core.errors import InputError, suggest
+from malaria_bench.core.files import PathLike, read_stored
+from malaria_bench.core.labels import Classes, Field, Objects
+from malaria_bench.data.manifest import DATASET_VERSION, MANIFEST_FILE, Manifest
+
+
+@dataclass(frozen=True)
+class StoredSplit:
+    used: DataUsed
+    classes: Classes
+    object_size: float | None
+    shards: tuple[Path, ...]
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """Every row's labels, in row order. Reads no image bytes."""
+        fields = []
+        for shard in self.shards:
+            with pq.ParquetFile(shard) as file:
+                rows = file.read([name for name in file.schema_arrow.names if name != "image"]).to_pylist()
+            for row in rows:
+                objects = row.pop("objects")
+                boxes = np.array(objects["bbox"], np.float64).reshape(-1, 4)
+                categories, crowd = np.array(objects["category"], np.int64), np.array(objects["iscrowd"], bool)
+                row["budget"] = tuple(row["budget"])
+                fields.append(Field(**row, objects=Objects(boxes, categories, crowd)))
+        return fields
+
+    @cached_property
+    def _places(self) -> list[tuple[Path, int, int]]:
+        places = []
+        for shard in self.shards:
+            layout = pq.read_metadata(shard)
+            for group in range(layout.num_row_groups):
+                places += [(shard, group, offset) for offset in range(layout.row_group(group).num_rows)]
+        return places
+
+    def photos(self, rows: Iterable[int]) -> Iterator[bytes]:
+        """The encoded photos of those rows. Rows in ascending order read each row group once."""
+        held, photos = None, []
+        for row in rows:
+            shard, group, offset = self._places[row]
+            if held != (shard, group):
+                with pq.ParquetFile(shard) as file:
+                    held, photos = (shard, group), file.read_row_group(group, ["image"])["image"]
+            yield photos[offset]["bytes"].as_py()
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    """One config of a built dataset."""
+
+    folder: Path
+    manifest: Manifest
+    config: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.manifest.name}:{self.config}" if len(self.manifest.configs) > 1 else self.manifest.name
+
+    @property
+    def classes(self) -> Classes:
+        return Classes(self.manifest.classes, self.manifest.white_cells, self.manifest.partly_labelled)
+
+    @property
+    def split_names(self) -> list[str]:
+        return list(self.manifest.configs[self.config].splits)
+
+    def split(self, name: str) -> StoredSplit:
+        manifest, config = self.manifest, self.manifest.configs[self.config]
+        if name not in config.splits:
+            raise InputError(self.name, f"has no split {name!r}", suggest(name, config.splits))
+        entry = config.splits[name]
+        used = DataUsed(
+            name=self.name,
+            split=name,
+            version=manifest.version,
+            fingerprint=entry.fingerprint,
+            origin=manifest.origin,
+            partial=manifest.partial,
+        )
+        return StoredSplit(used, self.classes, config.object_size, tuple(self.folder / each for each in entry.shards))
+
+
+def datasets_folder(root: PathLike | None) -> Path:
+    return Path(root or os.environ.get("MALARIA_BENCH_ROOT", ".")) / "malaria_bench"
+
+
+def open_dataset(dataset: PathLike, root: PathLike | None = None) -> StoredDataset:
+    """Open `NAME` or a folder, with `:CONFIG` after it where it has several."""
+    name, _, config = str(dataset).partition(":")
+    for folder in (datasets_folder(root) / name, Path(name)):
+        if (folder / MANIFEST_FILE).is_file():
+            manifest = read_stored(folder / MANIFEST_FILE, Manifest, DATASET_VERSION)
+            if config and config not in manifest.configs:
+                raise InputError(name, f"has no config {config!r}", suggest(config, manifest.configs))
+            return StoredDataset(folder, manifest, config or next(iter(manifest.configs)))
+    fix = f"Run `malaria-bench build {name} --raw DIR`, or pass the --root that it was built in."
+    raise InputError(datasets_folder(root) / name, "is not a built dataset", fix)
