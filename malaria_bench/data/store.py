@@ -13,6 +13,7 @@ from malaria_bench.core.detections import DataUsed
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import PathLike, read_stored
 from malaria_bench.core.labels import Classes, Field, Objects
+from malaria_bench.data.hub_client import Snapshot, is_hub_id
 from malaria_bench.data.manifest import DATASET_VERSION, MANIFEST_FILE, Manifest
 
 
@@ -65,6 +66,7 @@ class StoredDataset:
     folder: Path
     manifest: Manifest
     config: str
+    snapshot: Snapshot | None = None  # for a dataset on the Hub, whose splits are fetched when first opened
 
     @property
     def name(self) -> str:
@@ -83,6 +85,8 @@ class StoredDataset:
         if name not in config.splits:
             raise InputError(self.name, f"has no split {name!r}", suggest(name, config.splits))
         entry = config.splits[name]
+        if self.snapshot:
+            self.snapshot.fetch(entry.shards)
         used = DataUsed(
             name=self.name,
             split=name,
@@ -99,13 +103,26 @@ def datasets_folder(root: PathLike | None) -> Path:
 
 
 def open_dataset(dataset: PathLike, root: PathLike | None = None) -> StoredDataset:
-    """Open `NAME` or a folder, with `:CONFIG` after it where it has several."""
+    """Open `NAME`, a folder or a Hub id (`OWNER/NAME[@REVISION]`), with `:CONFIG` after it where it has several."""
     name, _, config = str(dataset).partition(":")
+    folder, snapshot = _locate(name, root)
+    manifest = read_stored(folder / MANIFEST_FILE, Manifest, DATASET_VERSION)
+    if config and config not in manifest.configs:
+        raise InputError(name, f"has no config {config!r}", suggest(config, manifest.configs))
+    return StoredDataset(folder, manifest, config or next(iter(manifest.configs)), snapshot)
+
+
+def _locate(name: str, root: PathLike | None) -> tuple[Path, Snapshot | None]:
     for folder in (datasets_folder(root) / name, Path(name)):
         if (folder / MANIFEST_FILE).is_file():
-            manifest = read_stored(folder / MANIFEST_FILE, Manifest, DATASET_VERSION)
-            if config and config not in manifest.configs:
-                raise InputError(name, f"has no config {config!r}", suggest(config, manifest.configs))
-            return StoredDataset(folder, manifest, config or next(iter(manifest.configs)))
-    fix = f"Run `malaria-bench build {name} --raw DIR`, or pass the --root that it was built in."
-    raise InputError(datasets_folder(root) / name, "is not a built dataset", fix)
+            return folder, None
+    if is_hub_id(name):
+        try:
+            snapshot = Snapshot.open(name, MANIFEST_FILE)
+        except InputError as error:
+            raise InputError(name, f"is not a folder here, and {error.cause}", error.fix) from error
+        if not (snapshot.folder / MANIFEST_FILE).is_file():
+            raise InputError(name, f"is on the Hub, but has no {MANIFEST_FILE}", "Upload it with `malaria-bench push`.")
+        return snapshot.folder, snapshot
+    fix = f"Run `malaria-bench build {Path(name).name} --raw DIR`, or pass the --root that it was built in."
+    raise InputError(datasets_folder(root) / name if Path(name).name == name else name, "is not a built dataset", fix)
