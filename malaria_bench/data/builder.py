@@ -1,0 +1,62 @@
+"""`builders/<dataset>.toml`: all that is known about a dataset before its download is read."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from malaria_bench.core.catalog import find_toml
+from malaria_bench.core.files import PathLike, read_toml
+from malaria_bench.core.labels import Origin
+from malaria_bench.data.download import Archive
+
+DEFAULT_CONFIG = "default"
+SplitName = Literal["train", "validation", "test"]
+Frame = Literal["stored", "upright"]  # which pixels boxes were drawn on, where a photo has an EXIF orientation
+
+
+class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Config(_Table, frozen=True):
+    object_size: Annotated[float, msgspec.Meta(gt=0)] | None = None  # a parasite's nominal side in pixels
+
+
+class Counts(_Table, frozen=True):
+    """Totals over every config and split. `boxes` leaves crowds out."""
+
+    fields: int | None = None
+    annotated_fields: int | None = None
+    samples: int | None = None
+    boxes: dict[str, int] = {}
+
+
+class Builder(_Table, frozen=True):
+    reader: str  # a module of `malaria_bench.sources`, or the path of your own `.py` file, from the TOML file's folder
+    version: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")] = "1.0.0"
+    title: str = ""
+    description: str = ""
+    homepage: str = ""
+    citation: str = ""
+    licence: str = "Not stated."
+    confounds: tuple[str, ...] = ()
+    origin: Origin = "real"
+
+    classes: tuple[str, ...] = ()  # in category order; empty where the reader finds them in the files
+    white_cells: tuple[str, ...] = ()
+    partly_labelled: tuple[str, ...] = ()
+    configs: dict[Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")], Config] = {}  # the first is the default
+
+    split_rule: str = ""  # for the card, where the split is not our 60 / 10 / 30
+    split_samples: dict[SplitName, tuple[str, ...]] = {}  # a published split, as sample ids
+    patient: str | None = None  # a pattern that finds the patient in a photo's path
+    boxes_on: Frame | None = None
+
+    expect: Counts = Counts()  # the full download: anything less is a partial build
+    reported: Counts = Counts()  # what papers or other copies count: shown beside ours, never enforced
+    archives: tuple[Archive, ...] = ()
+    fetch_by_hand: str = ""  # what to fetch and from where, for a dataset with no `archives`
+
+
+def read_builder(name_or_path: PathLike) -> Builder:
+    return read_toml(find_toml("builders", name_or_path), Builder)

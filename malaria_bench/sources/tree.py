@@ -1,0 +1,160 @@
+"""A download as one flat list of files, whether it was unpacked, left in its zips, or both."""
+
+import os
+import re
+import unicodedata
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Self
+from zipfile import BadZipFile, ZipFile, ZipInfo
+from zipfile import Path as ZipPath
+
+from malaria_bench.core.errors import InputError
+from malaria_bench.data.manifest import MANIFEST_FILE
+from malaria_bench.formats.photos import PHOTO_SUFFIXES, check_file_size
+
+_JUNK = re.compile(r"\..*|~\$.*|__macosx|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_ZIP_NAME_IS_UTF8 = 0x800
+
+
+@dataclass(frozen=True)
+class RawFile:
+    path: PurePosixPath  # starts with the name of the --raw folder; a zip counts as a folder named by its stem
+    size: int
+    on_disk: Path  # the file, or the zip that holds it
+    member: tuple[ZipFile, ZipInfo] | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.on_disk}/{self.member[1].filename}" if self.member else str(self.on_disk)
+
+    @property
+    def inner_path(self) -> str:
+        """The path inside the download, which says nothing of the user's machine."""
+        return "/".join(self.path.parts[1:])
+
+    @property
+    def stamp(self) -> int:
+        """Changes when the content does."""
+        return self.member[1].CRC if self.member else self.on_disk.stat().st_ctime_ns
+
+    def as_path(self) -> Path | ZipPath:
+        return ZipPath(self.member[0], self.member[1].filename) if self.member else self.on_disk
+
+    def read_bytes(self) -> bytes:
+        check_file_size(self.size, self)
+        try:
+            return self.member[0].read(self.member[1]) if self.member else self.on_disk.read_bytes()
+        except (OSError, BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise InputError(self, f"cannot be read ({error})", "Copy, unpack or download it again.") from error
+
+    def read_text(self) -> str:
+        try:
+            return self.read_bytes().decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(self, "is not UTF-8 text", "Save it as UTF-8.") from error
+
+
+class RawTree:
+    """The files under some folders or zips, sorted by path, without what operating systems leave behind."""
+
+    def __init__(self, roots: Sequence[Path]) -> None:
+        self.roots = roots
+        self._open_zips = ExitStack()
+        loose = [file for root in roots for file in _loose_files(root)]
+        files = [file for file in loose if file.path.suffix.lower() != ".zip"]
+        seen = defaultdict(list)
+        for file in files:
+            seen[file.path.name, file.size].append(file)
+        for archive in sorted(set(loose) - set(files), key=lambda file: file.path):
+            for name, file in self._members(archive):
+                if not any(_is_copy(file, name, other) for other in seen[name.name, file.size]):
+                    files.append(file)
+                    seen[name.name, file.size].append(file)
+        self.files = sorted(files, key=lambda file: file.path.parts)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open_zips.close()
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.roots))
+
+    def match(self, pattern: str) -> list[tuple[RawFile, re.Match[str]]]:
+        """The files whose path ends in `pattern`, a regular expression, under any wrapping folders and in any case."""
+        ending = re.compile(f"(?:^|/)(?:{pattern})$", re.IGNORECASE)
+        return [(file, found) for file in self.files if (found := ending.search(str(file.path)))]
+
+    def named(self, pattern: str) -> list[RawFile]:
+        return [file for file, _ in self.match(pattern)]
+
+    @property
+    def photos(self) -> list[RawFile]:
+        return [file for file in self.files if file.path.suffix.lower() in PHOTO_SUFFIXES]
+
+    def _members(self, archive: RawFile) -> Iterator[tuple[PurePosixPath, RawFile]]:
+        try:
+            zipped = self._open_zips.enter_context(ZipFile(archive.on_disk))
+        except (BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+            raise InputError(archive, "is not a whole zip file", "Download it again, or remove it.") from error
+        folder = archive.path.with_suffix("")
+        for info in zipped.infolist():
+            name = PurePosixPath(_member_name(info))
+            if not info.is_dir() and name.parts and not any(map(_JUNK.fullmatch, name.parts)):
+                yield name, RawFile(folder / name, info.file_size, archive.on_disk, (zipped, info))
+
+
+def _member_name(info: ZipInfo) -> str:
+    name = info.filename
+    if not info.flag_bits & _ZIP_NAME_IS_UTF8:  # macOS writes UTF-8 without saying so
+        name = name.encode("cp437", "replace").decode(errors="replace")
+    return plain_path(name).strip("/")
+
+
+def plain_path(text: str) -> str:
+    """One spelling for a path, whichever system wrote it."""
+    return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="replace")).replace("\\", "/")
+
+
+def _is_copy(member: RawFile, name: PurePosixPath, other: RawFile) -> bool:
+    """Whether `other` is this zip member unpacked, or in a second download of the zip."""
+    if other.member:
+        return (
+            other.on_disk != member.on_disk
+            and _member_name(other.member[1]) == str(name)
+            and other.stamp == member.stamp
+        )
+    return other.path.parts[-len(name.parts) :] == name.parts
+
+
+def _loose_files(root: Path) -> Iterator[RawFile]:
+    if not root.exists():
+        raise InputError(root, "does not exist", "Pass the download's folder or zip file as --raw.")
+    top = PurePosixPath(plain_path(root.resolve().name) or "raw")
+    if root.is_file():
+        if root.suffix.lower() != ".zip":
+            raise InputError(root, "is neither a folder nor a zip file", "Pass the folder that holds it as --raw.")
+        yield RawFile(top, root.stat().st_size, root)
+        return
+    visited = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True, onerror=_raise):
+        here = Path(folder)
+        is_built_dataset = MANIFEST_FILE in names and any(here.glob("*/*.parquet"))
+        if here.resolve() in visited or is_built_dataset:
+            subfolders.clear()
+            continue
+        visited.add(here.resolve())
+        subfolders[:] = sorted(name for name in subfolders if not _JUNK.fullmatch(name))
+        inside = top / plain_path(here.relative_to(root).as_posix())
+        for name in names:
+            if not _JUNK.fullmatch(name) and (here / name).is_file():
+                yield RawFile(inside / plain_path(name), (here / name).stat().st_size, here / name)
+
+
+def _raise(error: OSError) -> None:
+    raise error
