@@ -20,7 +20,7 @@ _HOMES = {
     "push": "data.hub",
     "register": "transfer.registration",
     "submit": "report.submit",
-    "train": "methods.train",
+    "train": "training.train",
 }
 __all__ = list(_HOMES)
 
