@@ -1,0 +1,120 @@
+"""Works out which field and which class a submission's ids and names mean."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from malaria_bench.core.boxes import Ints
+from malaria_bench.formats.names import export_stems
+from malaria_bench.formats.submissions.rows import Key, Keys
+from malaria_bench.scoring.truth import Truth
+
+UNKNOWN, AMBIGUOUS, DROPPED = -1, -2, -3
+BACKGROUND = "background"  # a class mapped to this is dropped
+_WHOLE_NUMBER = re.compile(r"(-?\d{1,30})(?:[.,]0*)?")
+_ZERO_PADDED = re.compile(r"0\d+")
+_EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,3}$")
+
+
+def as_id(key: Key) -> str:
+    """One spelling for 7, "7" and "7.0"."""
+    text = str(key).strip()
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return str(int(number[1])) if number else text
+
+
+def folded(name: Key) -> str:
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
+
+
+def _parts(path: Key) -> tuple[str, ...]:
+    return tuple(part for part in folded(path).replace("\\", "/").split("/") if part not in ("", ".")) or ("",)
+
+
+def _without_extension(parts: tuple[str, ...]) -> tuple[str, ...]:
+    return (*parts[:-1], _EXTENSION.sub("", parts[-1]))
+
+
+class FieldIndex:
+    """Finds a field's row by its id, its file name, any tail of its path, or its stem."""
+
+    def __init__(self, truth: Truth) -> None:
+        self._names = [field.file_name for field in truth.fields]
+        self._by_id = {as_id(key): row for row, key in enumerate(truth.image_keys or truth.image_ids.tolist())}
+
+    def rows(self, keys: Keys) -> Ints:
+        """A row, UNKNOWN or AMBIGUOUS for each of the distinct keys."""
+        ids = [as_id(key) for key in keys.values]
+        by_id = np.array([self._by_id.get(each, UNKNOWN) for each in ids], np.int64)
+        padded = any(_ZERO_PADDED.fullmatch(str(key)) for key in keys.values)
+        if (by_id >= 0).all() and not keys.are_names and not padded:
+            return by_id
+        by_name = self._rows_by_name(keys.values)
+        # The numbers of one column are all ids or all stems: a mix would put boxes on the wrong photos.
+        number = np.array([each.isdigit() for each in ids], bool)
+        names_first = keys.are_names or padded
+        first, second = (by_name, by_id) if names_first else (by_id, by_name)
+        use_second = (second[number] >= 0).all() and not (first[number] >= 0).all()
+        return np.where(number, second if use_second else first, np.where(first == UNKNOWN, second, first))
+
+    def _rows_by_name(self, keys: list[Key]) -> Ints:
+        found = [self._find(key) for key in keys]
+        # `test/a.jpg` may stand for `images/a.jpg`, but `p2/001.jpg` is not `p1/001.jpg` if that is named too.
+        claims = Counter(row for row, _ in found)
+        return np.array([row if exact or claims[row] == 1 else UNKNOWN for row, exact in found], np.int64)
+
+    def _find(self, key: Key) -> tuple[int, bool]:
+        """The row, and whether the folders that both name agree."""
+        parts = _parts(key)
+        for start in range(max(0, len(parts) - self._depth), len(parts)):
+            tail = parts[start:]
+            if rows := self._by_tail.get(tail) or self._by_tail.get(_without_extension(tail)):
+                whole = {row for row in rows if len(_parts(self._names[row])) == len(tail)}
+                if len(rows) > 1:
+                    rows = {row for row in rows if self._names[row] == key} or whole or rows
+                if len(rows) > 1:
+                    return AMBIGUOUS if start == 0 else UNKNOWN, True
+                return min(rows), start == 0 or bool(whole)
+        return UNKNOWN, True
+
+    @cached_property
+    def _by_tail(self) -> dict[tuple[str, ...], set[int]]:
+        tails = defaultdict(set)
+        for row, (name, exported) in enumerate(zip(self._names, export_stems(self._names), strict=True)):
+            parts = _parts(name)
+            for start in range(len(parts)):
+                tails[parts[start:]].add(row)
+                tails[_without_extension(parts[start:])].add(row)
+            tails[_parts(exported)].add(row)
+        return tails
+
+    @cached_property
+    def _depth(self) -> int:
+        return max(map(len, self._by_tail), default=0)
+
+
+def class_ids(truth: Truth, *, yolo: bool) -> list[str]:
+    """What a submission numbers each class, in the order of the names."""
+    count = len(truth.classes.names)
+    return [as_id(key) for key in (range(count) if yolo else truth.category_keys or range(1, count + 1))]
+
+
+def find_categories(keys: list[Key], truth: Truth, renames: Mapping[str, str], *, yolo: bool) -> Ints:
+    """A category, UNKNOWN or DROPPED for each key."""
+    known = {folded(name): category for category, name in enumerate(truth.classes.names, 1)}
+    known |= {folded(number): category for category, number in enumerate(class_ids(truth, yolo=yolo), 1)}
+    renamed = {folded(as_id(old)): new for old, new in renames.items()}
+
+    def category(key: Key) -> int:
+        new = renamed.get(folded(as_id(key)), key)
+        if new == BACKGROUND and new != key:
+            return DROPPED
+        if new in truth.classes.names:  # the exact spelling, where two classes differ only in case
+            return truth.classes.names.index(new) + 1
+        return known.get(folded(as_id(new)), UNKNOWN)
+
+    return np.array([category(key) for key in keys], np.int64)

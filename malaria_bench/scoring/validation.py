@@ -1,0 +1,178 @@
+"""Turns a submission's rows into detections on one split, or refuses them with the row and the cause."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from malaria_bench.core.boxes import Flags, Floats, Ints
+from malaria_bench.core.detections import Detections
+from malaria_bench.core.errors import InputError
+from malaria_bench.formats.submissions.rows import BoxRows, Keys, SampleRows
+from malaria_bench.scoring.conventions import check_conventions
+from malaria_bench.scoring.naming import (
+    AMBIGUOUS,
+    DROPPED,
+    UNKNOWN,
+    FieldIndex,
+    as_id,
+    class_ids,
+    find_categories,
+    folded,
+)
+from malaria_bench.scoring.overlaps import Placed
+from malaria_bench.scoring.truth import Truth
+
+MAX_COORDINATE = 1e9
+# A row of such a class and with no box says that its photo has no detection.
+_NOTHING_FOUND = {"neg", "negative", "none", "background", ""}
+
+
+@dataclass(frozen=True)
+class Accepted:
+    detections: Detections | None
+    sample_scores: dict[str, float]
+    ignored_rows: int
+    ignored_images: int
+    warnings: list[str]
+
+
+def accept_boxes(
+    where: object, rows: BoxRows, truth: Truth, renames: Mapping[str, str], ignore_unknown_images: bool
+) -> Accepted:
+    index = FieldIndex(truth)
+    images, known = max(((keys, index.rows(keys)) for keys in rows.images), key=lambda each: _share_known(each[1]))
+    refused = (known == AMBIGUOUS) if ignore_unknown_images else (known < 0)
+    if refused.any():
+        _refuse_image(where, rows, images, known, int(refused.argmax()), truth)
+    fields = known[images.codes]
+    unknown = fields < 0
+    categories = _categories(where, rows, ~unknown, truth, renames)
+    keep = ~unknown & (categories != DROPPED)
+    _check_numbers(rows, keep)
+
+    found, scores = Placed(fields, categories, rows.boxes), rows.scores
+    if not keep.all():
+        found, scores = found[keep], scores[keep]
+    if rows.yolo:
+        found = Placed(found.rows, found.categories, _in_pixels(where, found, truth))
+    numbered = rows.classes is not None and not renames and all(as_id(key).isdigit() for key in rows.classes.values)
+    warnings = check_conventions(where, found, scores, truth, yolo=rows.yolo, numbered_classes=numbered)
+    if len(scores) and (scores.min() < 0 or scores.max() > 1):
+        warnings.append(f"Scores run from {scores.min():g} to {scores.max():g}: counts need a threshold on that scale.")
+    if unknown.any() and unknown.all():
+        warnings.append(f"No row names an image in {truth}.")
+    detections = Detections(truth.image_ids[found.rows], found.categories, found.boxes, scores)
+    return Accepted(detections, {}, int(unknown.sum()), int((known < 0).sum()), warnings)
+
+
+def _share_known(rows: Ints) -> float:
+    return np.count_nonzero(rows >= 0) / max(1, len(rows))
+
+
+def _first_row(where: object, rows: BoxRows, among: Flags) -> object:
+    return rows.place(int(among.argmax())) if among.any() else where  # an empty YOLO file has no row
+
+
+def _refuse_image(where: object, rows: BoxRows, images: Keys, known: Ints, code: int, truth: Truth) -> NoReturn:
+    key, where = images.values[code], _first_row(where, rows, images.codes == code)
+    if known[code] == AMBIGUOUS:
+        raise InputError(where, f"{key!r} fits several images in {truth}", "Give the id, or the name with its folder.")
+    skip = "pass --ignore-unknown-images to drop such rows."
+    if truth.dataset and truth.used:
+        for split in truth.dataset.split_names:
+            other = Truth.of_split(truth.dataset.split(split))
+            if split != truth.used.split and FieldIndex(other).rows(images)[code] >= 0:
+                cause = f"image {key!r} is in the {split} split, not {truth.used.split}"
+                raise InputError(where, cause, f"Score it with --split {split}, predict on {truth}, or {skip}")
+    example = f"id {(truth.image_keys or truth.image_ids.tolist())[0]!r} or {truth.fields[0].file_name!r}"
+    cause = f"image {key!r:.200} is not in {truth} ({(known < 0).sum():,} of {len(known):,} images are not)"
+    raise InputError(where, cause, f"Expected an image such as {example}. Check --data and --split, or {skip}")
+
+
+def _categories(where: object, rows: BoxRows, wanted: Flags, truth: Truth, renames: Mapping[str, str]) -> Ints:
+    ids = class_ids(truth, yolo=rows.yolo)
+    listed = ", ".join(f"{number} = {name}" for number, name in zip(ids, truth.classes.names, strict=True))
+    if rows.classes is None:
+        if len(truth.classes.scored) != 1:
+            raise InputError(where, "has no class", f"Give each row a `category_id` or a `class`: {listed}.")
+        return np.where(np.isnan(rows.boxes).all(axis=1) & np.isnan(rows.scores), DROPPED, truth.classes.scored[0])
+    keys = rows.classes
+    categories = find_categories(keys.values, truth, renames, yolo=rows.yolo)[keys.codes]
+    says_nothing = np.array([folded(key) in _NOTHING_FOUND for key in keys.values], bool)
+    if says_nothing.any():
+        categories[says_nothing[keys.codes] & ~np.nan_to_num(rows.boxes).any(axis=1)] = DROPPED
+    unknown = wanted & (categories == UNKNOWN)
+    if unknown.any():
+        key = as_id(keys.values[keys.codes[unknown.argmax()]])[:200]
+        cause = f"class {key!r} is not in {truth}"
+        if key.isdigit() and all(map(str.isdigit, ids)):
+            numbers = [int(number) for number in ids]
+            if int(key) in (min(numbers) - 1, max(numbers) + 1):
+                cause += f", whose ids start at {min(numbers)} here: are the class ids off by one?"
+        fix = f"Expected {listed}. Map it with --classes '{key}=NAME', or drop it with '{key}=background'."
+        raise InputError(_first_row(where, rows, unknown), cause, fix)
+    return categories
+
+
+def _check_numbers(rows: BoxRows, wanted: Flags) -> None:
+    boxes, scores = rows.boxes, rows.scores
+    if not len(boxes) or (
+        boxes.min() > -MAX_COORDINATE
+        and boxes.max() < MAX_COORDINATE
+        and min(boxes[:, 2].min(), boxes[:, 3].min()) >= 0
+        and np.isfinite(scores).all()
+    ):
+        return
+    faults = {
+        "has a coordinate that is missing, NaN or infinite": ~(abs(boxes) < MAX_COORDINATE).all(axis=1),
+        "has a negative width or height": (boxes[:, 2:] < 0).any(axis=1),
+        "has a score that is missing, NaN or infinite": ~np.isfinite(scores),
+    }
+    for fault, faulty in faults.items():
+        if (faulty := faulty & wanted).any():
+            row = int(faulty.argmax())
+            cause = f"the box {boxes[row].tolist()} (x, y, width, height) {fault}; {faulty.sum():,} in all"
+            raise InputError(rows.place(row), cause, "Correct or remove such rows.")
+
+
+def _in_pixels(where: object, found: Placed, truth: Truth) -> Floats:
+    sizes = truth.sizes[found.rows]
+    if not sizes.all():
+        fix = "Add each image's `width` and `height`, or submit pixels in another format."
+        raise InputError(truth, "lacks the photo sizes that YOLO boxes need", fix)
+    if len(found) and np.median(found.boxes[:, 2:]) > 2:
+        raise InputError(where, "has boxes in pixels", "YOLO boxes are shares of the photo: divide by its size.")
+    return found.boxes * np.tile(sizes, 2)
+
+
+def accept_sample_scores(where: object, rows: SampleRows, truth: Truth, ignore_unknown: bool) -> Accepted:
+    """Every sample with a known diagnosis must have exactly one score."""
+    if np.isnan(truth.labels).all():
+        fix = "Give the samples' labels in samples.csv, or submit boxes."
+        raise InputError(where, f"has one score per sample, but {truth} has no diagnoses", fix)
+    spellings = {folded(as_id(name)): name for name in truth.samples} | {name: name for name in truth.samples}
+    scores: dict[str, float] = {}
+    ignored = 0
+    for row, (code, score) in enumerate(zip(rows.samples.codes.tolist(), rows.scores.tolist(), strict=True)):
+        key = str(rows.samples.values[code])
+        sample = spellings.get(key, spellings.get(folded(as_id(key))))
+        if sample is None and ignore_unknown:
+            ignored += 1
+        elif sample is None:
+            fix = f"Expected a sample such as {truth.samples[0]!r}. Check --split, or pass --ignore-unknown-images."
+            raise InputError(rows.place(row), f"sample {key[:200]!r} is not in {truth}", fix)
+        elif sample in scores:
+            raise InputError(rows.place(row), f"sample {key!r} has a second score", "Give one score per sample.")
+        elif not np.isfinite(score):
+            raise InputError(rows.place(row), "the score is missing, NaN or infinite", "Give every sample a number.")
+        else:
+            scores[sample] = score
+    missing = [
+        truth.samples[place] for place in np.flatnonzero(truth.labels >= 0) if truth.samples[place] not in scores
+    ]
+    if missing:
+        cause = f"has no score for {len(missing):,} of the samples in {truth}, such as {missing[0]!r}"
+        raise InputError(where, cause, "Give every sample a score.")
+    return Accepted(None, scores, ignored, 0, [])
