@@ -8,6 +8,7 @@ from malaria_bench.core.catalog import find_toml
 from malaria_bench.core.files import PathLike, read_toml
 from malaria_bench.core.labels import Origin
 from malaria_bench.data.download import Archive
+from malaria_bench.data.manifest import Name
 
 DEFAULT_CONFIG = "default"
 SplitName = Literal["train", "validation", "test"]
@@ -32,8 +33,8 @@ class Counts(_Table, frozen=True):
 
 
 class Builder(_Table, frozen=True):
-    reader: str  # a module of `malaria_bench.sources`, or the path of your own `.py` file, from the TOML file's folder
-    version: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")] = "1.0.0"
+    reader: str = ""  # a module of `malaria_bench.sources`; never a path, so that no TOML file can run code
+    version: Name = "1.0.0"
     title: str = ""
     description: str = ""
     homepage: str = ""
@@ -45,10 +46,11 @@ class Builder(_Table, frozen=True):
     classes: tuple[str, ...] = ()  # in category order; empty where the reader finds them in the files
     white_cells: tuple[str, ...] = ()
     partly_labelled: tuple[str, ...] = ()
-    configs: dict[Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")], Config] = {}  # the first is the default
+    configs: dict[Name, Config] = {}  # the first is the default
 
     split_rule: str = ""  # for the card, where the split is not our 60 / 10 / 30
     split_samples: dict[SplitName, tuple[str, ...]] = {}  # a published split, as sample ids
+    sample_photos: dict[str, tuple[str, ...]] = {}  # each sample's photos, by stem, where the download names no samples
     patient: str | None = None  # a pattern that finds the patient in a photo's path
     boxes_on: Frame | None = None
 

@@ -2,19 +2,40 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from malaria_bench.core.detections import DataUsed
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import PathLike, read_stored
-from malaria_bench.core.labels import Classes, Field, Objects
+from malaria_bench.core.labels import Classes, Field
 from malaria_bench.data.hub_client import Snapshot, is_hub_id
 from malaria_bench.data.manifest import DATASET_VERSION, MANIFEST_FILE, Manifest
+from malaria_bench.data.schema import LABEL_COLUMNS, to_fields
+
+
+@contextmanager
+def _open_shard(shard: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(shard) as file:
+            yield file
+    except (OSError, pa.ArrowException, KeyError) as error:
+        raise InputError(shard, "is missing or damaged", "Build the dataset again.") from error
+
+
+def read_fields(shard: Path) -> list[Field]:
+    with _open_shard(shard) as file:
+        return to_fields(file.read(LABEL_COLUMNS, use_threads=False))
+
+
+def read_images(shard: Path, row_group: int) -> pa.ChunkedArray:
+    with _open_shard(shard) as file:
+        return file.read_row_group(row_group, ["image"], use_threads=False)["image"]
 
 
 @dataclass(frozen=True)
@@ -27,35 +48,29 @@ class StoredSplit:
     @cached_property
     def fields(self) -> list[Field]:
         """Every row's labels, in row order. Reads no image bytes."""
-        fields = []
-        for shard in self.shards:
-            with pq.ParquetFile(shard) as file:
-                rows = file.read([name for name in file.schema_arrow.names if name != "image"]).to_pylist()
-            for row in rows:
-                objects = row.pop("objects")
-                boxes = np.array(objects["bbox"], np.float64).reshape(-1, 4)
-                categories, crowd = np.array(objects["category"], np.int64), np.array(objects["iscrowd"], bool)
-                row["budget"] = tuple(row["budget"])
-                fields.append(Field(**row, objects=Objects(boxes, categories, crowd)))
-        return fields
+        return [field for shard in self.shards for field in read_fields(shard)]
 
     @cached_property
-    def _places(self) -> list[tuple[Path, int, int]]:
+    def places(self) -> list[tuple[Path, int, int]]:
+        """Each row's shard, row group, and position in that group."""
         places = []
         for shard in self.shards:
-            layout = pq.read_metadata(shard)
+            with _open_shard(shard) as file:
+                layout = file.metadata
             for group in range(layout.num_row_groups):
                 places += [(shard, group, offset) for offset in range(layout.row_group(group).num_rows)]
         return places
+
+    def photo(self, row: int) -> bytes:
+        return next(self.photos([row]))
 
     def photos(self, rows: Iterable[int]) -> Iterator[bytes]:
         """The encoded photos of those rows. Rows in ascending order read each row group once."""
         held, photos = None, []
         for row in rows:
-            shard, group, offset = self._places[row]
+            shard, group, offset = self.places[row]
             if held != (shard, group):
-                with pq.ParquetFile(shard) as file:
-                    held, photos = (shard, group), file.read_row_group(group, ["image"])["image"]
+                held, photos = (shard, group), read_images(shard, group)
             yield photos[offset]["bytes"].as_py()
 
 
@@ -74,11 +89,15 @@ class StoredDataset:
 
     @property
     def classes(self) -> Classes:
-        return Classes(self.manifest.classes, self.manifest.white_cells, self.manifest.partly_labelled)
+        return self.manifest.class_roles
 
     @property
     def split_names(self) -> list[str]:
         return list(self.manifest.configs[self.config].splits)
+
+    def fingerprint(self, split: str) -> str | None:
+        entry = self.manifest.configs[self.config].splits.get(split)
+        return entry.fingerprint if entry else None
 
     def split(self, name: str) -> StoredSplit:
         manifest, config = self.manifest, self.manifest.configs[self.config]

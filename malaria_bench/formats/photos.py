@@ -77,11 +77,16 @@ def decode(content: bytes, size: tuple[int, int] | None = None) -> Pixels:
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flag | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
         raise ValueError("its pixels cannot be decoded")
-    if size and size != pixels.shape[1::-1]:
-        pixels = cv2.resize(
-            pixels, size, interpolation=cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_LINEAR
-        )
-    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels), np.uint8)
+    resized = resize(np.asarray(pixels, np.uint8), size) if size else pixels
+    return np.asarray(cv2.cvtColor(resized, cv2.COLOR_BGR2RGB, dst=resized), np.uint8)
+
+
+def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    """To `size` = (width, height), without aliasing."""
+    if size == pixels.shape[1::-1]:
+        return pixels
+    method = cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(pixels, size, interpolation=method), np.uint8)
 
 
 def encode(pixels: Pixels, suffix: str) -> bytes:

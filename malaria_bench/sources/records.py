@@ -18,8 +18,8 @@ class RawField:
     """One photo as the source gives it. The build opens the photo, repairs the boxes and assigns what is None."""
 
     photo: RawFile
-    file_name: str  # unique within its config, and the same from every layout of the download
-    sample_id: str
+    file_name: str  # unique within its split, and the same from every layout of the download
+    sample_id: str  # empty where the source names none
     annotated: bool  # False where nobody boxed the parasites; such a field may still hold white cells
     objects: Objects = field(default_factory=Objects)
     boxes_on: Frame | None = "stored"  # None where the source does not say
@@ -53,6 +53,7 @@ class Source:
     notes: list[str] = field(default_factory=list)  # sentences for the screen and the card
     missing: list[str] = field(default_factory=list)  # parts of the download that are absent: a partial build
     classes: tuple[str, ...] = ()  # only where the builder names none
+    class_ids: dict[str, str] = field(default_factory=dict)  # the source's own id for each of those classes
     origin: Origin = "real"
 
 

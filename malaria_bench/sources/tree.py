@@ -93,6 +93,10 @@ class RawTree:
     def named(self, pattern: str) -> list[RawFile]:
         return [file for file, _ in self.match(pattern)]
 
+    def first(self, pattern: str) -> RawFile | None:
+        """The match that is nearest the top."""
+        return min(self.named(pattern), key=lambda file: len(file.path.parts), default=None)
+
     @property
     def photos(self) -> list[RawFile]:
         return [file for file in self.files if file.path.suffix.lower() in PHOTO_SUFFIXES]

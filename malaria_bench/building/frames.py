@@ -1,0 +1,96 @@
+"""Tells whether boxes were drawn on a photo's stored pixels, or on the picture as its EXIF orientation turns it.
+
+Labelling tools differ on this, and their files do not say.
+"""
+
+import threading
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from malaria_bench.core.boxes import Floats, centres, clip, from_centres, to_corners
+from malaria_bench.core.errors import InputError
+from malaria_bench.data.builder import Frame
+from malaria_bench.formats.orientation import boxes_to_stored, upright_size
+from malaria_bench.formats.photos import BarePhoto, bare_photo, decode
+from malaria_bench.sources.records import RawField
+
+_ENOUGH_BOXES, _ENOUGH_PHOTOS = 200, 24
+_CLEAR_RATIO, _CLEAR_GREY_LEVELS = 3, 4
+
+
+def frame_by_size(field: RawField, photo: BarePhoto) -> Frame | None:
+    """The only frame that has the size which the annotations declare, if there is one."""
+    stored, upright = (photo.width, photo.height), upright_size(photo.width, photo.height, photo.orientation)
+    if field.declared_size not in (None, stored, upright):
+        declared = "×".join(map(str, field.declared_size or ()))
+        cause = f"is {photo.width}×{photo.height} pixels, but its annotations were made on {declared}"
+        raise InputError(
+            field.photo, cause, "Use the photos that were annotated, or correct the size in the annotations."
+        )
+    if field.declared_size is None or stored == upright:
+        return None
+    return "stored" if field.declared_size == stored else "upright"
+
+
+def stored_boxes(field: RawField, photo: BarePhoto, frame: Frame) -> Floats:
+    orientation = photo.orientation if frame == "upright" else 1
+    scale = np.tile(upright_size(photo.width, photo.height, orientation), 2) if field.normalised else 1
+    return boxes_to_stored(field.objects.boxes * scale, photo.width, photo.height, orientation)
+
+
+class FrameFinder:
+    """Settles the frame once for all the photos that leave it open, and only if there is such a photo."""
+
+    def __init__(self, fields: Sequence[RawField]) -> None:
+        self._fields = fields
+        self._lock = threading.Lock()
+        self._found: Frame | None = None
+
+    def frame(self, field: RawField, photo: BarePhoto) -> Frame:
+        by_size = frame_by_size(field, photo)
+        if known := field.boxes_on or by_size:
+            return known
+        if np.allclose(stored_boxes(field, photo, "stored"), stored_boxes(field, photo, "upright")):
+            return "stored"
+        with self._lock:
+            self._found = self._found or self._search()
+        if self._found is None:
+            cause = f"has EXIF orientation {photo.orientation}, and nothing shows which way up its boxes were drawn"
+            fix = "Pass `--boxes-on upright` if the labelling tool turned the photos as a viewer does, or else `--boxes-on stored`."
+            raise InputError(field.photo, cause, fix)
+        return self._found
+
+    def _search(self) -> Frame | None:
+        """The right frame is the one in which boxes differ from their surroundings, since parasites are stained."""
+        contrasts: dict[Frame, list[Floats]] = {"stored": [], "upright": []}
+        for field in self._fields:
+            if not len(field.objects) or (photo := bare_photo(field.photo.read_bytes(), field.photo)).orientation == 1:
+                continue
+            if by_size := frame_by_size(field, photo):
+                return by_size
+            sums = cv2.integral(decode(photo.content).min(axis=2), sdepth=cv2.CV_64F).astype(np.float64, copy=False)
+            for frame, measured in contrasts.items():
+                measured.append(_contrast(sums, stored_boxes(field, photo, frame)))
+            if len(contrasts["stored"]) == _ENOUGH_PHOTOS or sum(map(len, contrasts["stored"])) >= _ENOUGH_BOXES:
+                break
+        stored, upright = (abs(float(np.median(np.concatenate(measured)))) for measured in contrasts.values())
+        if max(stored, upright) < max(_CLEAR_GREY_LEVELS, _CLEAR_RATIO * min(stored, upright)):
+            return None
+        return "stored" if stored > upright else "upright"
+
+
+def _contrast(sums: Floats, boxes: Floats) -> Floats:
+    """The mean level in the middle of each box, less that around it, from the photo's running sums."""
+
+    def totals(scale: float) -> tuple[Floats, Floats]:
+        scaled = clip(from_centres(centres(boxes), np.abs(boxes[:, 2:]) * scale), sums.shape[1] - 1, sums.shape[0] - 1)
+        left, top, right, bottom = to_corners(scaled).round().astype(int).T
+        return sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left], (right - left) * (
+            bottom - top
+        )
+
+    (middle, middle_area), (box, box_area), (wide, wide_area) = totals(0.6), totals(1), totals(2)
+    around = (wide - box) / np.maximum(wide_area - box_area, 1)
+    return np.where(middle_area > 0, middle / np.maximum(middle_area, 1) - around, 0)

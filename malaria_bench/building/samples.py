@@ -1,0 +1,143 @@
+"""Gives each field its sample, and each sample its diagnosis, from what the user supplies beside the photos."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from malaria_bench.core.errors import InputError
+from malaria_bench.data.builder import Builder
+from malaria_bench.formats.samples import FIELDS_FILE, SAMPLE_COLUMN, SAMPLES_FILE, Diagnosis, from_cell, read_samples
+from malaria_bench.formats.tables import read_table
+from malaria_bench.sources.records import RawField, Source
+from malaria_bench.sources.tree import RawFile, RawTree, plain_path
+
+_BY_FOLDER = "folder"
+_ROBOFLOW_COPY = re.compile(r"_[a-z]+\.rf\.\w+$", re.IGNORECASE)
+_FIELD_COLUMNS = {
+    "file_name": ("file_name", "image", "photo", "file"),
+    "sample_id": SAMPLE_COLUMN,
+    "image_id": ("image_id",),
+}
+
+
+def settle_samples(source: Source, tree: RawTree, builder: Builder) -> None:
+    if file := tree.first(re.escape(FIELDS_FILE)):
+        _apply_fields_table(source, file)
+    if builder.patient:
+        patient_of = _patient_finder(builder.patient)
+        source.fields = [replace(field, sample_id=patient_of(field.photo), patient=None) for field in source.fields]
+    _name_the_rest(source, builder)
+    if file := tree.first(re.escape(SAMPLES_FILE)):
+        _apply_diagnoses(source, file)
+    _share_diagnoses(source)
+
+
+def _patient_finder(pattern: str) -> Callable[[RawFile], str]:
+    if pattern == _BY_FOLDER:
+        return lambda photo: photo.path.parent.name
+    fix = f"Give `{_BY_FOLDER}`, or a regular expression whose first group is the patient, such as '^([^_]+)_'."
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise InputError("--patient", f"is not a regular expression ({error})", fix) from error
+
+    def find(photo: RawFile) -> str:
+        found = compiled.search(photo.inner_path if "/" in pattern else photo.path.name)
+        if not found or not (patient := found[min(1, compiled.groups)]):
+            raise InputError(photo, f"gives no patient by the pattern {pattern}", fix)
+        return patient
+
+    return find
+
+
+def _apply_fields_table(source: Source, file: RawFile) -> None:
+    table = read_table(file.as_path(), _FIELD_COLUMNS, required=("file_name", "sample_id"))
+    names, samples = ([from_cell(cell) for cell in table.text(role)] for role in ("file_name", "sample_id"))
+    ids = table.text("image_id") if "image_id" in table else [""] * len(table)
+    rows: dict[str, int] = {}
+    for row, name in enumerate(names):
+        if samples[rows.setdefault(plain_path(name).casefold(), row)] != samples[row]:
+            raise InputError(
+                table.place(row), f"gives {name} a second sample", "Write each photo's path, with its folder."
+            )
+    for index, field in enumerate(source.fields):
+        parts = str(field.photo.path).casefold().split("/")
+        endings = [*("/".join(parts[start:]) for start in range(len(parts))), field.photo.path.stem.casefold()]
+        found = next((rows[ending] for ending in endings if ending in rows), None)
+        if found is None or not samples[found]:
+            raise InputError(file, f"gives no sample for {field.photo.inner_path}", "Add a row for each photo.")
+        image_id = int(ids[found]) if re.fullmatch("[0-9]{1,18}", ids[found]) else field.image_id
+        source.fields[index] = replace(field, sample_id=samples[found], image_id=image_id)
+
+
+def _name_the_rest(source: Source, builder: Builder) -> None:
+    """A photo of no known sample is its own, together with any augmented copies of it."""
+    listed = {stem.casefold(): sample for sample, stems in builder.sample_photos.items() for stem in stems}
+    uses = Counter(field.photo.path.stem for field in source.fields)
+    alone = 0
+    for index, field in enumerate(source.fields):
+        if not field.sample_id:
+            path = field.photo.path
+            if not (sample := listed.get(path.stem.casefold())):
+                alone += 1
+                own_name = (
+                    path.stem if uses[path.stem] == 1 else str(PurePosixPath(field.photo.inner_path).with_suffix(""))
+                )
+                sample = _ROBOFLOW_COPY.sub("", own_name)
+            source.fields[index] = replace(field, sample_id=sample)
+    if alone:
+        source.notes.append(
+            f"Nothing names the patient of {alone:,} photos, so each is its own sample. If patients have several photos, "
+            f"scores will be too good and intervals too narrow: build again with --patient or a {FIELDS_FILE}."
+        )
+
+
+def _apply_diagnoses(source: Source, file: RawFile) -> None:
+    listed = read_samples(file.as_path())
+    samples = {field.sample_id for field in source.fields}
+    rows = {sample: sample for sample in samples & listed.keys()}
+    # A spreadsheet turns 007 into 7, and people vary the letter case.
+    spare = {_loosely(sample): sample for sample in listed.keys() - samples}
+    unmatched = Counter(map(_loosely, [*(samples - rows.keys()), *(listed.keys() - samples)]))
+    rows |= {
+        sample: spare[key]
+        for sample in samples - rows.keys()
+        if (key := _loosely(sample)) in spare and unmatched[key] == 2
+    }
+    if listed and not rows:
+        cause = f"lists samples such as {min(listed)!r}, but the photos' samples are named like {min(samples)!r}"
+        raise InputError(
+            file, cause, "Use the same ids in both, or say how a photo's name gives its sample with --patient."
+        )
+    for sample in sorted(samples - rows.keys()):
+        source.findings.add(f"Samples that {SAMPLES_FILE} does not list", sample)
+    for sample in sorted(listed.keys() - set(rows.values())):
+        source.findings.add(f"Rows of {SAMPLES_FILE} without a photo, left out", sample)
+    source.fields = [
+        _diagnosed(field, listed[rows[field.sample_id]]) if field.sample_id in rows else field
+        for field in source.fields
+    ]
+
+
+def _loosely(sample: str) -> str:
+    return sample.casefold().lstrip("0")
+
+
+def _share_diagnoses(source: Source) -> None:
+    """What one field says of its sample holds for the others."""
+    known: dict[str, Diagnosis] = {}
+    for field in source.fields:
+        label, parasitemia = known.get(field.sample_id, Diagnosis())
+        if {label, field.label} == {0, 1}:
+            cause = f"belongs to the sample {field.sample_id!r}, which is labelled both positive and negative"
+            raise InputError(field.photo, cause, "Correct the labels, or the way that photos are given their sample.")
+        known[field.sample_id] = Diagnosis(
+            field.label if label is None else label, field.parasitemia if parasitemia is None else parasitemia
+        )
+    source.fields = [_diagnosed(field, known[field.sample_id]) for field in source.fields]
+
+
+def _diagnosed(field: RawField, diagnosis: Diagnosis) -> RawField:
+    return replace(field, label=diagnosis.label, parasitemia=diagnosis.parasitemia)

@@ -1,0 +1,69 @@
+"""`samples.csv`: each sample's diagnosis and, if known, its parasites per µL."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import Path as ZipPath
+
+from malaria_bench.core.errors import InputError
+from malaria_bench.formats.tables import read_table
+
+SAMPLES_FILE = "samples.csv"
+FIELDS_FILE = "fields.csv"  # each photo's sample, for formats that have no place for it
+SAMPLE_COLUMN = ("sample_id", "sample", "patient_id", "patient", "slide_id", "slide")
+
+_COLUMNS = {
+    "sample_id": (*SAMPLE_COLUMN, "id"),
+    "label": ("label", "diagnosis", "infected"),
+    "parasitemia": ("parasitemia", "parasitaemia", "density"),
+}
+_LABELS: dict[str, int | None] = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "positive", "pos", "infected"), 1),
+    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "negative", "neg", "uninfected"), 0),
+    **dict.fromkeys(("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"), None),
+}
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Diagnosis(NamedTuple):
+    label: int | None = None
+    parasitemia: float | None = None
+
+
+def read_samples(path: Path | ZipPath) -> dict[str, Diagnosis]:
+    table = read_table(path, _COLUMNS, required=("sample_id", "label"))
+    densities = table.numbers("parasitemia").tolist() if "parasitemia" in table else [math.nan] * len(table)
+    samples: dict[str, Diagnosis] = {}
+    for row, (cell, label, density) in enumerate(
+        zip(table.text("sample_id"), table.text("label"), densities, strict=True)
+    ):
+        if label.casefold() not in _LABELS:
+            raise InputError(table.place(row), f"has the label {label[:40]!r}", "Write 1, 0, or nothing if unknown.")
+        if density < 0 or math.isinf(density):
+            raise InputError(table.place(row), f"has a parasitemia of {density}", "Write parasites per µL, or nothing.")
+        sample, diagnosis = (
+            from_cell(cell),
+            Diagnosis(_LABELS[label.casefold()], None if math.isnan(density) else density),
+        )
+        if samples.setdefault(sample, diagnosis) != diagnosis:
+            raise InputError(table.place(row), f"contradicts an earlier row for {sample!r}", "Keep one row a sample.")
+    return samples
+
+
+def format_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which `from_cell` removes."""
+    text = io.StringIO()
+    cells = ([f"'{cell}" if isinstance(cell, str) and _is_formula(cell) else cell for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows([header, *cells])
+    return text.getvalue().encode()
+
+
+def from_cell(cell: str) -> str:
+    return cell.removeprefix("'") if _is_formula(cell) else cell
+
+
+def _is_formula(text: str) -> bool:
+    return text.lstrip("'").startswith(_FORMULA_STARTS)

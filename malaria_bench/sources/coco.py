@@ -1,0 +1,115 @@
+"""The user's own COCO data: a JSON file for each split, or one for all."""
+
+import re
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from malaria_bench.core.errors import InputError
+from malaria_bench.core.labels import Objects
+from malaria_bench.data.builder import Builder
+from malaria_bench.data.manifest import SPLITS
+from malaria_bench.formats.coco import Coco, CocoImage, parse_coco
+from malaria_bench.sources.layout import best_by_ending, folders_that_differ, split_named
+from malaria_bench.sources.records import RawField, Source
+from malaria_bench.sources.tree import RawFile, RawTree, plain_path
+
+_SURELY_COCO = re.compile(r"train|val|valid|validation|test|_annotations\.coco|instances_\w+", re.IGNORECASE)
+
+
+def read(tree: RawTree, builder: Builder) -> Source:
+    source = Source()
+    splits = _annotation_files(tree, source)
+    documents = {file: parse_coco(file.read_text(), file) for file in splits}
+    categories = _name_classes(list(documents.values()), source)
+    photos = defaultdict(list)
+    for photo in tree.photos:
+        photos[photo.path.name.casefold()].append(photo)
+    for file, coco in documents.items():
+        renumbered = np.array([0, *(categories.get(name.strip().casefold(), 0) for name in coco.names)])
+        lost = []
+        for image, found in zip(coco.images, coco.objects_by_image(), strict=True):
+            if photo := _find_photo(image, file, splits[file], photos):
+                objects = Objects(found.boxes, renumbered[found.categories], found.crowd)
+                source.fields.append(_field(image, photo, splits[file], objects, file))
+            else:
+                lost.append(image.file_name)
+                source.findings.add("Listed photos that are missing, left out", image.file_name)
+        if lost:
+            source.missing.append(f"{file.inner_path} lists {len(lost):,} photos that are not there, such as {lost[0]}")
+        source.origin = source.origin if coco.origin == "real" else coco.origin
+    used = {field.photo for field in source.fields}
+    for photo in tree.photos:
+        if photo not in used:
+            source.findings.add("Photos that no COCO file lists, left out", photo)
+    return source
+
+
+def _annotation_files(tree: RawTree, source: Source) -> dict[RawFile, str | None]:
+    """Each with its split, the training split's first. Files that name a split win over those that do not."""
+    every = tree.named(r"[^/]+\.json")
+    files = [file for file in every if _SURELY_COCO.fullmatch(file.path.stem) or b'"images"' in file.read_bytes()]
+    if not (files := files or every[:1]):
+        raise InputError(tree, "holds no JSON file", "Add train.json, val.json and test.json, or one COCO file.")
+    folders = folders_that_differ(files)
+    splits = {file: split_named([file.path.stem, *reversed(folders(file))]) for file in files}
+    if not any(splits.values()):
+        return splits
+    for file in files:
+        if splits[file] is None:
+            source.findings.add("COCO files that name no split, left out", file)
+    return {file: split for split in SPLITS for file in files if splits[file] == split}
+
+
+def _name_classes(documents: list[Coco], source: Source) -> dict[str, int]:
+    """Classes are matched between files by name. An unused id 0 is a placeholder, as Roboflow writes."""
+    spellings: dict[str, str] = {}
+    for coco in documents:
+        used = set(coco.categories.tolist())
+        for category, (own_id, name) in enumerate(zip(coco.category_ids, map(str.strip, coco.names), strict=True), 1):
+            is_placeholder = str(own_id) == "0" or name.strip("_").casefold() == "background"
+            if category in used or not is_placeholder or len(coco.names) == 1:
+                source.class_ids.setdefault(spellings.setdefault(name.casefold(), name), str(own_id))
+    source.classes = tuple(spellings.values())
+    return {name: category for category, name in enumerate(spellings, 1)}
+
+
+def _find_photo(image: CocoImage, file: RawFile, split: str | None, photos: dict[str, list[RawFile]]) -> RawFile | None:
+    if not image.file_name:
+        raise InputError(file, f"gives image {image.id} no file_name", "Name each image's photo.")
+    path = PurePosixPath(plain_path(image.file_name))
+    found = best_by_ending(photos[path.name.casefold()], path.parts[:-1])
+    for narrowed in (
+        lambda photo: photo.path == file.path.parent / path,
+        lambda photo: photo.path.name == path.name,
+        lambda photo: split_named(reversed(photo.path.parts[1:-1])) == split,
+        lambda photo: photo.path.is_relative_to(file.path.parent),
+    ):
+        found = list(filter(narrowed, found)) or found
+    if len(found) > 1:
+        cause = f"lists {image.file_name}, which could be {found[0]} or {found[1]}"
+        raise InputError(file, cause, "Write file_name as the path from the JSON file's folder.")
+    return found[0] if found else None
+
+
+def _field(image: CocoImage, photo: RawFile, split: str | None, objects: Objects, file: RawFile) -> RawField:
+    if image.label not in (0, 1, None) or not 0 <= (image.parasitemia or 0) < np.inf:
+        raise InputError(
+            file, f"gives image {image.id} a label or parasitemia out of range", "A label is 1, 0 or null."
+        )
+    return RawField(
+        photo=photo,
+        file_name=image.file_name,
+        sample_id="" if image.sample_id is None else str(image.sample_id).strip(),
+        annotated=image.annotated,
+        objects=objects,
+        boxes_on=None,
+        declared_size=(image.width, image.height) if image.width and image.height else None,
+        split=split,
+        image_id=int(image.id) if re.fullmatch(r"-?[1-9][0-9]{0,17}|0", str(image.id)) else None,
+        label=image.label,
+        parasitemia=image.parasitemia,
+        region_id=None if image.region_id is None else str(image.region_id),
+        box_source=image.box_source or "source",
+    )

@@ -1,0 +1,34 @@
+"""The user's own Pascal VOC: an XML file for each photo."""
+
+import numpy as np
+
+from malaria_bench.core.labels import Objects
+from malaria_bench.data.builder import Builder
+from malaria_bench.formats.voc import parse_voc
+from malaria_bench.sources.layout import Annotation, read_class_list, read_pairs
+from malaria_bench.sources.records import Source
+from malaria_bench.sources.tree import RawFile, RawTree
+
+
+def read(tree: RawTree, builder: Builder) -> Source:
+    photo_stems = {name.casefold() for photo in tree.photos for name in (photo.path.stem, photo.path.name)}
+    files = tree.named(r"[^/]+\.xml")
+    parsed = {file: parse_voc(file.read_bytes(), file) for file in files if file.path.stem.casefold() in photo_stems}
+    written = sorted(
+        {name for voc in parsed.values() for name in voc.names}, key=lambda name: (name.casefold(), name.swapcase())
+    )
+    spellings: dict[str, str] = {}
+    for name in [*read_class_list(tree), *written]:
+        spellings.setdefault(name.casefold(), name)
+    categories = {name: category for category, name in enumerate(spellings, 1)}
+
+    def annotation(file: RawFile) -> Annotation:
+        voc = parsed[file]
+        numbers = np.array([categories[name.casefold()] for name in voc.names], np.int64)
+        return Annotation(Objects(voc.boxes, numbers, voc.difficult), size=voc.size)
+
+    source = read_pairs(tree, files, annotation)
+    source.classes = tuple(spellings.values())
+    if difficult := sum(int(field.objects.crowd.sum()) for field in source.fields):
+        source.notes.append(f"{difficult:,} boxes marked difficult are regions that their class ignores.")
+    return source
