@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats, Ints
 from malaria_bench.core.files import read_stored, write_json
@@ -28,6 +29,9 @@ class Detections:
 
     def __getitem__(self, keep: Flags | Ints) -> "Detections":
         return Detections(self.image_ids[keep], self.categories[keep], self.boxes[keep], self.scores[keep])
+
+
+NO_DETECTIONS = Detections(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 4)), np.empty(0))
 
 
 class DataUsed(msgspec.Struct, frozen=True, kw_only=True):

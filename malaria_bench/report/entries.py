@@ -1,0 +1,169 @@
+"""An entry on disk: a folder with `entry.json` and the Parquet predictions that it names."""
+
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+from uuid import uuid4
+
+import msgspec
+
+from malaria_bench.core.detections import DEFAULT_THRESHOLD, DataUsed, Provenance
+from malaria_bench.core.errors import InputError
+from malaria_bench.core.files import read_stored, write_bytes
+from malaria_bench.report.escaping import for_file_name
+from malaria_bench.report.scores import Scores
+
+DEFAULT_LEADERBOARD = "leaderboards"
+ENTRY_VERSION = 1
+ENTRY_FILE = "entry.json"
+TIME_LIMIT = "max_time"  # the key in `Provenance.settings`
+_Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*\Z")]
+_LIST_OF_NUMBERS = re.compile(rb"\[\n[-+\d.e,\s]+\]")
+
+
+def digest(content: object) -> str:
+    """A hash of JSON content that no library's spelling or key order changes."""
+    return hashlib.sha256(json.dumps(msgspec.to_builtins(content), sort_keys=True).encode()).hexdigest()
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = ENTRY_VERSION
+    provenance: Provenance
+    extra_data: str | None = None  # training data that is no built dataset, in the submitter's words
+    url: str | None = None
+    tested_on: DataUsed
+    threshold: float = DEFAULT_THRESHOLD
+    threshold_fitted_on: tuple[DataUsed, ...] = ()
+    sample_scores: dict[str, float] = {}
+    has_boxes: bool = True  # False for one score per sample, whose Parquet file has no rows
+    predictions_sha256: _Sha256 = ""
+    checksum: _Sha256 = ""
+    scores: Scores = Scores()
+
+    @property
+    def predictions_file(self) -> str:
+        # Named by content, so that replacing an entry is the one rename of its record.
+        return f"predictions-{self.predictions_sha256[:8]}.parquet"
+
+    @property
+    def training_key(self) -> str:
+        sources = sorted(_exactly(data) for data in self.provenance.trained_on)
+        return digest([sources, self.extra_data])
+
+    @property
+    def test_key(self) -> str:
+        return _exactly(self.tested_on)
+
+    @property
+    def target_key(self) -> str | None:
+        return _exactly(self.provenance.target) if self.provenance.target else None
+
+    @property
+    def contest_key(self) -> str:
+        """Equal for entries that may be ranked together."""
+        return digest([self.training_key, self.target_key, self.test_key, self.provenance.budget])
+
+    @property
+    def setup_key(self) -> str:
+        """Equal for entries of one method with the same settings, whatever their data."""
+        run = self.provenance
+        # A time limit buys more training on faster hardware.
+        hardware = run.hardware if run.settings.get(TIME_LIMIT) else None
+        return digest([run.method, run.detector, run.preset, run.settings, hardware])
+
+    @property
+    def row_key(self) -> str:
+        """Equal for the draws and seeds that fold into one row."""
+        return digest([self.contest_key, self.setup_key, sorted(self.provenance.supervision)])
+
+    @property
+    def name(self) -> str:
+        """The entry's place under `entries/`. Two entries of one name are rivals for the same run."""
+        run = self.provenance
+        seed = "" if run.seed is None else f"-s{run.seed}"
+        own = f"{for_file_name(run.method)}-{self.row_key[:8]}-b{run.budget}-d{run.draw}{seed}"
+        return f"{for_file_name(self.tested_on.name)}/{own}"
+
+    def with_scores(self, scores: Scores) -> "Entry":
+        """The checksum ties scores to their inputs, so that an edit shows even where the dataset is not built."""
+        # As it will be read back: 1 is 1.0 there.
+        stored = msgspec.json.decode(msgspec.json.encode(msgspec.structs.replace(self, scores=scores)), type=Entry)
+        inputs = [stored.predictions_sha256, stored.tested_on.fingerprint, stored.threshold, stored.sample_scores]
+        return msgspec.structs.replace(stored, checksum=digest([inputs, stored.scores]))
+
+    @property
+    def is_edited(self) -> bool:
+        return self.with_scores(self.scores).checksum != self.checksum
+
+
+def _exactly(data: DataUsed) -> str:
+    return f"{data.fingerprint}/{data.origin}/{'partial' if data.partial else 'complete'}"
+
+
+def read_entry(folder: Path) -> Entry:
+    return read_stored(folder / ENTRY_FILE, Entry, ENTRY_VERSION)
+
+
+def read_entries(leaderboard: Path) -> Iterator[tuple[Path, Entry]]:
+    """Each entry with its folder. A run that is there twice would count twice, and is refused."""
+    seen: dict[str, Path] = {}
+    for record in sorted(leaderboard.glob(f"entries/[!.]*/[!.]*/{ENTRY_FILE}")):
+        entry = read_entry(record.parent)
+        if seen.setdefault(entry.name, record.parent) != record.parent:
+            raise InputError(record.parent, f"is the same run as {seen[entry.name]}", "Delete one of the two.")
+        yield record.parent, entry
+
+
+def damage(folder: Path, entry: Entry) -> str | None:
+    """What is wrong with the stored predictions, if anything."""
+    path = folder / entry.predictions_file
+    if not path.is_file():
+        return f"{path.name} is missing"
+    if hashlib.sha256(path.read_bytes()).hexdigest() != entry.predictions_sha256:
+        return f"{path.name} has changed since it was submitted"
+    return None
+
+
+def write_record(folder: Path, entry: Entry) -> None:
+    indented = msgspec.json.format(msgspec.json.encode(entry))
+    compact = _LIST_OF_NUMBERS.sub(lambda numbers: b"".join(numbers[0].split()), indented)
+    write_bytes(folder / ENTRY_FILE, compact + b"\n")
+
+
+def add_entry(leaderboard: Path, entry: Entry, predictions: bytes, *, replace: bool) -> Path:
+    """Store an entry whole or not at all, and return its folder."""
+    folder = leaderboard / "entries" / entry.name
+    if not (folder / ENTRY_FILE).exists() and _create(folder, entry, predictions):
+        return folder
+    if not replace and digest(entry.with_scores(Scores())) != digest(read_entry(folder).with_scores(Scores())):
+        cause = "already holds a different entry with this method, data, settings, draw and seed"
+        raise InputError(folder, cause, "Pass --replace to overwrite it, or give this one its own --seed or --method.")
+    superseded = set(folder.glob("predictions-*.parquet")) - {folder / entry.predictions_file}
+    _write(folder, entry, predictions)
+    for path in superseded:
+        path.unlink(missing_ok=True)
+    return folder
+
+
+def _write(folder: Path, entry: Entry, predictions: bytes) -> None:
+    write_bytes(folder / entry.predictions_file, predictions)
+    write_record(folder, entry)
+
+
+def _create(folder: Path, entry: Entry, predictions: bytes) -> bool:
+    """False if another process got there first: a rename never replaces a folder that has files."""
+    scratch = folder.with_name(f".{uuid4().hex}")
+    try:
+        _write(scratch, entry, predictions)
+        scratch.rename(folder)
+    except OSError:
+        if not (folder / ENTRY_FILE).exists():
+            raise
+        return False
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return True

@@ -1,0 +1,50 @@
+"""Keeps users' text as text, in each language that we write."""
+
+import re
+
+_NO_BREAK = "\N{NO-BREAK SPACE}"
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|~$&#!@]|:(?=//|\w+:)|(?<=www)\.", re.IGNORECASE)
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # after a line's `\\`, these would be its arguments
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "→": r"$\rightarrow$",
+        "²": r"\textsuperscript{2}",
+        "−": "$-$",
+        "–": "--",
+        _NO_BREAK: "~",
+    }
+)
+
+
+def plain(text: str) -> str:
+    """One line, with nothing that a terminal would obey."""
+    return "".join(each if each.isprintable() or each == _NO_BREAK else " " for each in text)
+
+
+def for_markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", plain(text))
+
+
+def for_latex(text: str) -> str:
+    return plain(text).translate(_LATEX)
+
+
+def for_spreadsheet(text: str) -> str:
+    text = plain(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def for_figure(text: str) -> str:
+    return plain(text).replace("$", r"\$")
+
+
+def for_file_name(text: str) -> str:
+    """Readable and safe on every system, but not unique."""
+    return re.sub("[^a-z0-9]+", "-", text.lower())[:40].strip("-") or "unnamed"

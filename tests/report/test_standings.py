@@ -1,0 +1,149 @@
+import math
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from malaria_bench.core.catalog import SHIPPED
+from malaria_bench.core.errors import InputError
+from malaria_bench.report.rendering import as_markdown
+from malaria_bench.report.reported import reported_tables
+from malaria_bench.report.standings import fold
+from malaria_bench.report.tabulation import measured_tables
+from tests.report import made_up
+from tests.report.made_up import entry, split
+
+
+def frames(entries, section="results"):
+    return [table.frame() for table in measured_tables(fold(entries)) if table.section == section]
+
+
+def test_draws_and_seeds_fold_into_mean_and_sample_sd():
+    runs = [entry(ap50=0.4, seed=0), entry(ap50=0.5, seed=1), entry(ap50=0.9, draw=1, train_seconds=3.0)]
+    (row,) = frames(runs)[0].to_dict("records")
+    assert row["Runs"] == 3
+    assert row["AP50"] == pytest.approx(0.6)
+    assert row["AP50 sd"] == pytest.approx(math.sqrt((0.04 + 0.01 + 0.09) / 2))
+    assert (row["95% interval low"], row["95% interval high"]) == pytest.approx((0.55, 0.64))
+    assert "| 0.600 (0.265) | 0.550–0.640 |" in as_markdown(list(measured_tables(fold(runs))), [])
+
+
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        ({"settings": {"max_time": 90}}, "90"),
+        ({"settings": {"max_time": 180, "optimiser": {"rate": 0.1}}}, "optimiser.rate=0.1"),
+        ({"preset": "paper"}, "paper preset"),
+        ({"detector": "fcos"}, "fcos"),
+        ({"hardware": "H100"}, "H100"),
+        ({"supervision": ("boxes", "pairing")}, "boxes, pairing"),
+    ],
+)
+def test_other_settings_make_another_row_that_says_how_it_differs(change, shown):
+    (table,) = frames([entry(ap50=0.4, seed=0), entry(ap50=0.6, seed=1, **change)])
+    assert list(table["Runs"]) == [1, 1]
+    assert list(table["Rank"]) == [1, 2]
+    assert shown in table.iloc[0].to_string()
+    assert shown not in table.iloc[1].to_string()
+
+
+def test_hardware_does_not_matter_without_a_time_limit():
+    runs = [entry(seed=0, settings={}, hardware="A100"), entry(seed=1, settings={}, hardware="H100")]
+    assert list(frames(runs)[0]["Runs"]) == [2]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"budget": 5},
+        {"train": "lacuna"},
+        {"train": ["iml", "lacuna"]},
+        {"target": "lacuna"},
+        {"test": split("iml", fingerprint="0" * 64)},
+        {"test": split("iml", partial=True)},
+        {"train": [split("iml", "train", partial=True)]},
+        {"train": [split("iml", "train", fingerprint="1" * 64)]},
+    ],
+)
+def test_rows_rank_together_only_with_the_same_data_and_budget(change):
+    (table,) = frames([entry("a", 0.4), entry("b", 0.5), entry("c", 0.9, **change)])
+    assert dict(zip(table["Method"], table["Rank"], strict=True)) == {"a": 2, "b": 1, "c": 1}
+    assert len(table[["Tested on", "Trained on", "Budget"]].drop_duplicates()) == 2
+
+
+def test_ties_share_a_rank():
+    assert list(frames([entry("a", 0.5), entry("b", 0.5), entry("c", 0.4)])[0]["Rank"]) == [1, 1, 3]
+
+
+def test_drawn_simulated_and_partial_data_are_labelled():
+    runs = [entry(test="demo", origin="synthetic"), entry(test="sim", origin="simulated")]
+    runs.append(entry(test=split("m5", partial=True), train=[split("demo", "train", origin="synthetic")]))
+    real, simulated, drawn = frames(runs)
+    assert real.loc[0, ["Tested on", "Trained on"]].tolist() == ["m5 (partial)", "demo (drawn)"]
+    assert [simulated["Tested on"][0], drawn["Tested on"][0]] == ["sim (simulated)", "demo (drawn)"]
+
+
+GRIDS = made_up.label_efficiency(["ibadan"])[::4] + made_up.magnification(["fcos"]) + made_up.adaptation()[::2]
+
+
+@given(st.permutations(GRIDS))
+def test_the_order_of_entries_changes_nothing(shuffled):
+    assert list(measured_tables(fold(shuffled))) == list(measured_tables(fold(GRIDS)))
+
+
+def test_label_efficiency_is_method_by_budget_by_dataset():
+    runs = [entry("milca", 0.3, budget=5), entry("milca", 0.2, budget=5, train="iml", test="lacuna")]
+    (table,) = frames([*runs, entry("vanilla", 0.1, budget=5), entry("vanilla", 0.7)], "label-efficiency")
+    assert table[["Budget", "Method", "AP50 on iml", "AP50 on lacuna"]].fillna(-1).to_numpy().tolist() == [
+        [5, "milca", 0.3, 0.2],
+        [5, "vanilla", 0.1, -1],
+        [100, "vanilla", 0.7, -1],
+    ]
+
+
+def test_magnification_is_trained_by_tested_from_the_highest_power_down():
+    (table,) = frames(made_up.magnification(["fcos"]), "magnification")
+    assert list(table["Trained at"]) == ["hcm-1000x", "hcm-400x", "hcm-100x"]
+    assert table.loc[1, ["AP50 at hcm-1000x", "AP50 at hcm-400x"]].tolist() == pytest.approx([0.35, 0.55])
+    assert table.loc[0, "AP50 at hcm-400x"] == pytest.approx(0.4)
+
+
+def test_each_detector_closes_its_own_gap():
+    (table,) = frames(made_up.adaptation(), "adaptation")
+    gaps = table.set_index(["Detector", "Method"])["Gap closed"]
+    assert gaps["fast"].to_dict() == pytest.approx(
+        {"source-only": 0, "fourier": -0.1, "mean-teacher": 0.625, "registered": 0.95, "oracle": 1}
+    )
+    assert gaps["faster-rcnn", "fake-target"] == pytest.approx(0.5)
+    assert table.set_index("Method").loc["registered", "Supervision"] == "boxes, pairing"
+
+
+@pytest.mark.parametrize(
+    "oracle", [{"ap50": 0.2}, {"ap50": 0.8, "settings": {"max_time": 900}}, {"ap50": 0.8, "detector": "fcos"}]
+)
+def test_there_is_no_gap_without_an_equal_oracle_above_source_only(oracle):
+    data = {"target": "lacuna", "test": "lacuna", "train": "iml"}
+    runs = [entry("source-only", 0.3, **data), entry("fourier", 0.5, **data), entry("oracle", **oracle, **data)]
+    assert frames(runs, "adaptation")[0]["Gap closed"].isna().all()
+
+
+def test_plain_results_make_no_track():
+    assert {table.section for table in measured_tables(fold([entry(), entry(test="lacuna")]))} == {"results", "data"}
+
+
+def test_the_papers_numbers_are_found_from_any_folder_and_never_ranked(tmp_path):
+    tables = {table.key: table for table in reported_tables(tmp_path)}
+    for path in (SHIPPED / "leaderboards" / "reported").glob("*.toml"):
+        assert len(tables[path.stem].lines) == len(tomllib.loads(path.read_text("utf-8"))["rows"])
+    assert all("as reported" in table.title and "Rank" not in table.columns for table in tables.values())
+    assert tables["milca-label-efficiency"].lines[2]["Ibadan"].text == "0.49 (0.04)"
+    assert tables["m5-adaptation"].lines[1]["1000x → 400x"].text == "–"
+
+
+def test_a_reported_row_of_the_wrong_length_is_refused(tmp_path):
+    (tmp_path / "reported").mkdir()
+    shipped = (SHIPPED / "leaderboards" / "reported" / "m5-magnification.toml").read_text("utf-8")
+    (tmp_path / "reported" / "mine.toml").write_text(shipped.replace("0.368, ", ""), "utf-8")
+    with pytest.raises(InputError, match=r"mine.toml.*FCOS"):
+        reported_tables(tmp_path)

@@ -1,0 +1,143 @@
+import errno
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import malaria_bench
+from malaria_bench.core.errors import InputError
+from malaria_bench.report import entries
+from tests.report import made_up
+from tests.report.worked import HALF, OUTSIDER, PERFECT, build_films, own_run, predictions, record, snapshot
+
+pytestmark = pytest.mark.usefixtures("films")
+
+
+def test_an_outsiders_entry_holds_the_scores_worked_by_hand(cli):
+    stated = ["--budget", 25, "--draw", 2, "--seed", 7, "--set", "rate=0.1", "--max-time", 60]
+    folder = Path(cli("submit", predictions(), "--data", "films", *OUTSIDER, *stated).out.strip())
+    entry = record(folder)
+    assert folder.parts[:3] == ("leaderboards", "entries", "films")
+    assert [entry["scores"][key] for key in ("ap50", "count_r2", "sample_auc")] == pytest.approx(
+        [51 / 101, -0.5, 1 / 3]
+    )
+    assert entry["scores"]["counts"] == [[0, 1, 1], [1, 0, 2], [2, 2, 1]]
+    assert [entry["provenance"][key] for key in ("budget", "draw", "seed")] == [25, 2, 7]
+    assert entry["provenance"]["settings"] == {"rate": "0.1", "max_time": 60}
+    (stored,) = folder.glob("*.parquet")
+    assert pq.read_table(stored).to_pylist() == HALF
+    assert pq.read_metadata(stored).row_group(0).column(0).compression == "ZSTD"
+
+
+def test_our_own_run_needs_only_the_data_and_keeps_its_threshold(cli):
+    entry = record(cli("submit", own_run(), "--data", "films").out.strip())
+    report = malaria_bench.evaluate("run.json", "films")
+    assert (entry["threshold"], entry["threshold_fitted_on"][0]["split"]) == (0.8, "validation")
+    assert entry["scores"]["count_r2"] == report["count"]["r2"] == 0  # the false alarm is under 0.8
+    assert [entry["scores"]["ap50_low"], entry["scores"]["ap50_high"]] == report["intervals"]["ap50"]
+
+
+def test_one_score_per_sample_gets_an_auc_and_no_rank():
+    Path("scores.csv").write_text("sample_id,score\np1,0.9\np2,0.8\np3,0.1\np4,0.2\n")
+    malaria_bench.submit("scores.csv", "films", method="bag", extra_data="our clinic", supervision="diagnoses")
+    board = malaria_bench.leaderboard()
+    (row,) = board.tables["results-drawn"].dropna(axis=1).to_dict("records")
+    assert (row["Sample AUC"], row["Trained on"]) == (pytest.approx(2 / 3), "our clinic")
+    assert not {"AP50", "Rank"} & set(row)
+    assert len(board.rescored) == 1
+
+
+def test_the_same_boxes_again_change_nothing_and_other_boxes_need_replace(cli):
+    cli("submit", predictions(), "--data", "films", *OUTSIDER)
+    before = snapshot()
+    cli("submit", predictions(HALF[::-1]), "--data", "films", *OUTSIDER)
+    assert "--replace" in cli("submit", predictions(PERFECT), "--data", "films", *OUTSIDER, code=2).err
+    assert snapshot() == before
+    folder = cli("submit", predictions(PERFECT), "--data", "films", *OUTSIDER, "--replace").out.strip()
+    assert record(folder)["scores"]["ap50"] == 1
+    assert len(snapshot()) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "needs --method and --supervision and --trained-on"),
+        ([*OUTSIDER, "--budget", 7], "the budget is 7%"),
+        ([*OUTSIDER, "--draw", 3], "the draw is 3"),
+        ([*OUTSIDER, "--budget", 5, "--threshold", 0.3], "no labels to fit one on"),
+        ([*OUTSIDER, "--method", "two\nlines\x1b[2J"], "not a name of one line"),
+        ([*OUTSIDER, "--method", "x" * 81], "1 to 80 characters"),
+        ([*OUTSIDER, "--max-time", -1], "time limit"),
+        ([*OUTSIDER, "--set", "rate"], "KEY=VALUE"),
+        ([*OUTSIDER, "--trained-on", "unbuilt"], "is not a built dataset"),
+        ([*OUTSIDER, "--split", "validation"], "is not in the validation split"),
+        ([*OUTSIDER, "--data", "truth.json"], "has no fingerprint"),
+    ],
+)
+def test_bad_statements_are_refused(cli, options, message):
+    error = cli("submit", predictions(), "--data", "films", *options, code=2).err
+    assert message in error
+    assert "\x1b" not in error
+    assert not snapshot()
+
+
+@pytest.mark.parametrize(
+    ("run", "options", "message"),
+    [
+        ({}, ["--data", "other"], "was predicted on the test split of films"),
+        ({}, ["--budget", 5], "recorded its own budget"),
+        ({}, ["--trained-on", "other"], "recorded its own trained on"),
+        ({"trained_on": "test"}, [], "trained on the test split"),
+        ({"budget": 5}, [], "no labels to fit one on"),
+    ],
+)
+def test_a_run_that_does_not_match_is_refused(cli, run, options, message):
+    assert message in cli("submit", own_run(**run), "--data", "films", *options, code=2).err
+    assert not snapshot()
+
+
+def test_a_dataset_rebuilt_since_predicting_is_refused(cli):
+    run = own_run()
+    build_films(".", "films", seed=2)
+    assert "predict again" in cli("submit", run, "--data", "films", code=2).err
+
+
+def test_real_labels_are_never_kept(cli):
+    build_films(".", "films", origin="real")
+    assert "not ours" in cli("submit", predictions(), "--data", "films", *OUTSIDER, "--keep-truth", code=2).err
+
+
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_full_disk_leaves_what_was_there(cli, monkeypatch, replacing):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    if replacing:
+        cli("submit", predictions(), "--data", "films", *OUTSIDER)
+    before = snapshot()
+    monkeypatch.setattr(entries, "write_record", fail)
+    cli("submit", predictions(PERFECT), "--data", "films", *OUTSIDER, "--replace", code=2)
+    assert before.items() <= snapshot().items()
+    assert len(list(entries.read_entries(Path("leaderboards")))) == replacing
+
+
+def test_of_rivals_at_once_exactly_one_is_stored():
+    def enter(place):
+        entry = made_up.entry(hardware=str(place), settings={})
+        try:
+            return entries.add_entry(Path("board"), entry, made_up.PREDICTIONS, replace=False), str(place)
+        except InputError:
+            return None
+
+    with ThreadPoolExecutor(8) as pool:
+        ((folder, winner),) = filter(None, pool.map(enter, range(8)))
+    assert record(folder)["provenance"]["hardware"] == winner
+    assert len(snapshot("board")) == 2
+
+
+def test_an_entry_from_a_later_release_asks_for_an_upgrade(cli):
+    folder = malaria_bench.submit(own_run(), "films")
+    (folder / "entry.json").write_text(json.dumps(record(folder) | {"format_version": 2}))
+    assert "Upgrade" in cli("leaderboard", code=2).err
