@@ -13,8 +13,8 @@ from malaria_bench.data.budgets import BUDGETS
 from malaria_bench.data.builder import Builder
 from malaria_bench.data.manifest import Manifest
 from malaria_bench.data.tally import Tally, tally_table
+from malaria_bench.formats.escaping import for_markdown, plain
 from malaria_bench.formats.text_tables import aligned, markdown
-from malaria_bench.report.escaping import for_markdown, plain
 
 _EXAMPLES_ON_SCREEN = 3
 _ORIGINS = {

@@ -101,8 +101,9 @@ def plot(
     root: Root = None,
 ) -> None:
     """Draw a figure of leaderboard entries, or of submissions side by side."""
-    options = locals() | {"out": out or Path(f"{kind}.png")}
+    out = out or Path(f"{kind}.png")
+    options = locals().copy()
     from malaria_bench.report.plot import plot
 
     plot(**options)
-    print(options["out"])
+    print(out)

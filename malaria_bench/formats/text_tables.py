@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from malaria_bench.report.escaping import for_markdown, plain
+from malaria_bench.formats.escaping import for_markdown, plain
 
 Rows = Sequence[Sequence[str]]
 

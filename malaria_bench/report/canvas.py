@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from malaria_bench.core.files import atomic_file
-from malaria_bench.report.escaping import for_figure
+from malaria_bench.formats.escaping import for_figure
 from malaria_bench.report.palette import Looks
 from malaria_bench.report.standings import Row, grouped
 

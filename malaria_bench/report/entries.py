@@ -14,7 +14,7 @@ import msgspec
 from malaria_bench.core.detections import DEFAULT_THRESHOLD, DataUsed, Provenance
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_stored, write_bytes
-from malaria_bench.report.escaping import for_file_name
+from malaria_bench.formats.escaping import for_file_name
 from malaria_bench.report.scores import Scores
 
 DEFAULT_LEADERBOARD = "leaderboards"
@@ -73,7 +73,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         run = self.provenance
         # A time limit buys more training on faster hardware.
         hardware = run.hardware if run.settings.get(TIME_LIMIT) else None
-        return digest([run.method, run.detector, run.preset, run.settings, hardware])
+        settings = json.loads(msgspec.json.encode(run.settings), parse_int=float)  # 180 is 180.0
+        return digest([run.method, run.detector, run.preset, settings, hardware])
 
     @property
     def row_key(self) -> str:

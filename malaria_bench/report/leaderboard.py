@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike
 from malaria_bench.core.progress import note
+from malaria_bench.formats.escaping import plain
 from malaria_bench.report.audit import Audit, audit
 from malaria_bench.report.entries import DEFAULT_LEADERBOARD, write_record
-from malaria_bench.report.escaping import plain
 from malaria_bench.report.outputs import PAGE, Outputs
 from malaria_bench.report.rendering import as_text
 from malaria_bench.report.standings import fold

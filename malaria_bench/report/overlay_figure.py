@@ -13,11 +13,11 @@ from malaria_bench.core.detections import DataUsed
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike
 from malaria_bench.data.store import StoredSplit, open_dataset
+from malaria_bench.formats.escaping import plain
 from malaria_bench.formats.photos import decode
 from malaria_bench.formats.submissions.rows import Keys
 from malaria_bench.report.audit import rescore
 from malaria_bench.report.canvas import Series, add_legend, panels
-from malaria_bench.report.escaping import plain
 from malaria_bench.report.standings import fold, origin_tag
 from malaria_bench.report.subjects import Subject
 from malaria_bench.report.truths import built_splits
@@ -27,7 +27,7 @@ from malaria_bench.scoring.truth import Truth
 
 _LONGEST_SIDE = 1200
 _MOST_METHODS = 6
-_HALO = [withStroke(linewidth=1.7, foreground="black", alpha=0.7)]  # visible on any stain
+_HALO = [withStroke(linewidth=1.2, foreground="black", alpha=0.7)]  # visible on any stain
 # Each outcome has its own dashes too, for print in grey.
 _OUTCOMES: dict[str, tuple[str, dict[str, Any]]] = {
     "hits": ("hit", {"edgecolor": "#56b4e9", "linestyle": "-"}),
@@ -98,7 +98,7 @@ def _draw(named: Sequence[tuple[str, Scored]], split: StoredSplit, rows: Sequenc
     ]
     across = 3 if len(named) % 3 == 0 else 2
     shape = max(field.height / field.width for field in fields)
-    figure, axes = panels(titles, height=min(shape, 2) * (2.3 if across == 3 else 3), most_across=across)
+    figure, axes = panels(titles, height=min(shape, 2) * (2.3 if across == 3 else 3) + 0.1, most_across=across)
     photos = {}
     for field, content in zip(fields, split.photos(rows), strict=True):
         scale = min(1, _LONGEST_SIDE / max(field.width, field.height))
@@ -108,7 +108,7 @@ def _draw(named: Sequence[tuple[str, Scored]], split: StoredSplit, rows: Sequenc
         panel.imshow(photos[field.image_id], extent=(0, field.width, field.height, 0))
         for outcome, (label, style) in _OUTCOMES.items():
             boxes = [Rectangle((x, y), width, height) for x, y, width, height in getattr(seen, outcome)]
-            drawn = PatchCollection(boxes, facecolor="none", linewidth=0.9, path_effects=_HALO, label=label, **style)
+            drawn = PatchCollection(boxes, facecolor="none", linewidth=0.65, path_effects=_HALO, label=label, **style)
             panel.add_collection(drawn, autolim=False)
         panel.set_axis_off()
     keys = {

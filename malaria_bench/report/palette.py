@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from malaria_bench.report.tracks import ORACLE, SOURCE_ONLY
+from malaria_bench.report.standings import ORACLE, SOURCE_ONLY
 
 
 class Look(NamedTuple):
@@ -29,12 +29,13 @@ Looks = dict[str, Look]
 
 
 def assign_looks(methods: Iterable[str], guests: Iterable[str] = ()) -> Looks:
-    """A method's name chooses its look, unless its colour is used more than another. Guests choose last."""
+    """A method's name chooses its look, unless its colour or marker is more used than another. Guests choose last."""
     looks: Looks = {}
     for names in (set(methods), set(guests)):
         looks |= {name: look for name, look in _FIXED.items() if name in names}
         for name in sorted(names - set(looks)):
-            uses, taken = Counter(look.colour for look in looks.values()), {*looks.values(), *_FIXED.values()}
+            uses, taken = Counter(part for look in looks.values() for part in look), {*looks.values(), *_FIXED.values()}
             start = zlib.crc32(name.encode()) % len(_LOOKS)
-            looks[name] = min(_LOOKS[start:] + _LOOKS[:start], key=lambda look: (look in taken, uses[look.colour]))
+            choices = _LOOKS[start:] + _LOOKS[:start]
+            looks[name] = min(choices, key=lambda look: (look in taken, uses[look.colour], uses[look.marker]))
     return looks

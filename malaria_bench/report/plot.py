@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import PathLike
 from malaria_bench.core.progress import note
+from malaria_bench.formats.escaping import plain
 from malaria_bench.formats.renames import Renames
 from malaria_bench.report.canvas import SUFFIXES, house_style, save
 from malaria_bench.report.entries import DEFAULT_LEADERBOARD, read_entries
-from malaria_bench.report.escaping import plain
 from malaria_bench.report.kinds import KINDS, draw
 from malaria_bench.report.palette import Looks, assign_looks
 from malaria_bench.report.standings import contests, fold, grouped

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import jinja2
 
-from malaria_bench.report.escaping import for_latex, for_markdown, for_spreadsheet, plain
+from malaria_bench.formats.escaping import for_latex, for_markdown, for_spreadsheet, plain
+from malaria_bench.formats.text_tables import aligned
 from malaria_bench.report.tables import UNDEFINED, Cell, Picture, Section, Table
 
 MARKER = "Written by `malaria-bench leaderboard`. Edits are overwritten."
@@ -85,6 +86,4 @@ def as_csv(table: Table) -> str:
 
 def as_text(table: Table) -> str:
     lines = [table.columns, *([line[column].text for column in table.columns] for line in table.lines)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-    return "\n".join(map(plain, [table.title, *padded]))
+    return f"{plain(table.title)}\n{aligned(lines)}"

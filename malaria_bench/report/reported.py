@@ -8,7 +8,7 @@ import msgspec
 
 from malaria_bench.core.catalog import SHIPPED
 from malaria_bench.core.files import read_toml
-from malaria_bench.report.escaping import for_file_name
+from malaria_bench.formats.escaping import for_file_name
 from malaria_bench.report.tables import Line, Table, mean_cell, text_cell
 
 

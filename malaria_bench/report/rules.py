@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from malaria_bench.core.detections import DEFAULT_THRESHOLD
-from malaria_bench.data.budgets import BUDGETS, DRAWS
+from malaria_bench.core.errors import InputError
+from malaria_bench.data.budgets import check_budget
+from malaria_bench.formats.escaping import plain
 from malaria_bench.report.entries import TIME_LIMIT, Entry
-from malaria_bench.report.escaping import plain
 
 LONGEST_NAME = 80
 
@@ -14,13 +15,13 @@ def breaches(entry: Entry) -> Iterator[tuple[str, str]]:
     """The cause and the fix of each broken rule."""
     run, test = entry.provenance, entry.tested_on
     for name in (run.method, run.detector, run.preset, entry.extra_data, *run.supervision):
-        if name is not None and (not name.strip() or len(name) > LONGEST_NAME or plain(name) != name):
+        if name is not None and not (0 < len(name) <= LONGEST_NAME and plain(name).strip() == name):
             cause = f"{name[:LONGEST_NAME]!r} is not a name of one line and 1 to {LONGEST_NAME} characters"
-            yield cause, "Choose another."
-    if run.budget not in (0, *BUDGETS):
-        yield f"the budget is {run.budget}%", f"Choose from: 0, {', '.join(map(str, BUDGETS))}."
-    if run.draw not in range(DRAWS):
-        yield f"the draw is {run.draw}", f"Choose from: {', '.join(map(str, range(DRAWS)))}."
+            yield cause, "Choose another, with no space at either end."
+    try:
+        check_budget(run.budget, run.draw)
+    except InputError as error:
+        yield error.cause, error.fix
     limit = run.settings.get(TIME_LIMIT)
     if limit is not None and not (isinstance(limit, int | float) and limit > 0):
         yield f"the time limit is {limit!r}", "Give --max-time a positive number of seconds."

@@ -10,6 +10,7 @@ from malaria_bench.core.detections import DataUsed
 from malaria_bench.report.entries import TIME_LIMIT, Entry, digest
 
 T = TypeVar("T")
+SOURCE_ONLY, ORACLE = "source-only", "oracle"
 ORIGIN_WORDS = {"real": "real", "simulated": "simulated", "synthetic": "drawn"}
 _DEFAULT_PRESET = "fast"
 _MOST_SETTINGS_NAMED = 3
@@ -178,4 +179,6 @@ def contests(rows: Iterable[Row]) -> list[list[Row]]:
 
 
 def rank(row: Row, contest: Sequence[Row]) -> int | None:
-    return None if row.ap50.mean is None else 1 + sum(merit(rival) > merit(row) for rival in contest)
+    """An oracle saw the target's boxes, so it is the ceiling and no rival."""
+    rivals = [each for each in contest if each.ap50.mean is not None and not (each.target and each.method == ORACLE)]
+    return 1 + sum(merit(rival) > merit(row) for rival in rivals) if any(rival is row for rival in rivals) else None

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from malaria_bench.report.canvas import GUIDE, Series, add_legend, panel_title, panels, wrapped
 from malaria_bench.report.palette import Looks
-from malaria_bench.report.standings import Row, grouped
-from malaria_bench.report.tracks import ORACLE, SOURCE_ONLY, Study, gap_closed, grid
+from malaria_bench.report.standings import ORACLE, SOURCE_ONLY, Row, grouped
+from malaria_bench.report.tracks import Study, gap_closed, grid
 
 _BAR_HEIGHT = 0.19  # inches
 

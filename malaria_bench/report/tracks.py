@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from malaria_bench.core.detections import DataUsed
+from malaria_bench.formats.escaping import for_file_name
 from malaria_bench.report.entries import digest
-from malaria_bench.report.escaping import for_file_name
-from malaria_bench.report.standings import Row, contests, grouped, merit, origin_tag
+from malaria_bench.report.standings import ORACLE, SOURCE_ONLY, Row, contests, grouped, merit, origin_tag
 
 Track = Literal["label-efficiency", "magnification", "adaptation"]
-SOURCE_ONLY, ORACLE = "source-only", "oracle"
 _VIEW = re.compile(r"(?P<dataset>[^:]+):(?P<microscope>.*?)(?P<power>\d{1,6})x")
 
 

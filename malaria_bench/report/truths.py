@@ -6,11 +6,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.files import PathLike, atomic_file, write_json
+from malaria_bench.core.files import PathLike, atomic_file, read_stored, write_json
 from malaria_bench.core.progress import note
-from malaria_bench.data.manifest import MANIFEST_FILE, ConfigEntry, Manifest, SplitEntry
-from malaria_bench.data.store import StoredDataset, StoredSplit, datasets_folder, open_dataset
-from malaria_bench.report.escaping import for_file_name
+from malaria_bench.data.manifest import DATASET_VERSION, MANIFEST_FILE, ConfigEntry, Manifest, SplitEntry
+from malaria_bench.data.store import StoredDataset, StoredSplit, datasets_folder
+from malaria_bench.formats.escaping import for_file_name
 
 _KEPT = "truth"
 _LABELS = "labels.parquet"
@@ -20,7 +20,7 @@ def _splits_in(parent: Path) -> dict[str, StoredSplit]:
     splits: dict[str, StoredSplit] = {}
     for path in sorted(parent.glob(f"[!.]*/{MANIFEST_FILE}")):
         try:
-            manifest = open_dataset(path.parent.absolute()).manifest
+            manifest = read_stored(path, Manifest, DATASET_VERSION)
         except InputError as error:
             note(f"Skipping {error}")
             continue

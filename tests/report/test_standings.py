@@ -72,6 +72,15 @@ def test_rows_rank_together_only_with_the_same_data_and_budget(change):
     assert len(table[["Tested on", "Trained on", "Budget"]].drop_duplicates()) == 2
 
 
+def test_the_oracle_is_shown_and_not_ranked():
+    (table,) = frames([entry("oracle", 0.9, target="lacuna"), entry("fourier", 0.5, target="lacuna")])
+    assert table["Rank"].fillna(-1).tolist() == [-1, 1]
+
+
+def test_a_whole_number_is_the_same_setting_however_it_is_written():
+    assert list(frames([entry(seed=0), entry(seed=1, settings={"max_time": 180.0})])[0]["Runs"]) == [2]
+
+
 def test_ties_share_a_rank():
     assert list(frames([entry("a", 0.5), entry("b", 0.5), entry("c", 0.4)])[0]["Rank"]) == [1, 1, 3]
 

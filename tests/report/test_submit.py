@@ -64,8 +64,8 @@ def test_the_same_boxes_again_change_nothing_and_other_boxes_need_replace(cli):
     ("options", "message"),
     [
         ([], "needs --method and --supervision and --trained-on"),
-        ([*OUTSIDER, "--budget", 7], "the budget is 7%"),
-        ([*OUTSIDER, "--draw", 3], "the draw is 3"),
+        ([*OUTSIDER, "--budget", 7], "7 is not a stored budget"),
+        ([*OUTSIDER, "--draw", 3], "3 is not a stored draw"),
         ([*OUTSIDER, "--budget", 5, "--threshold", 0.3], "no labels to fit one on"),
         ([*OUTSIDER, "--method", "two\nlines\x1b[2J"], "not a name of one line"),
         ([*OUTSIDER, "--method", "x" * 81], "1 to 80 characters"),

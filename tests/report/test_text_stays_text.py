@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import malaria_bench
-from malaria_bench.report.escaping import for_file_name, for_latex, for_markdown
+from malaria_bench.formats.escaping import for_file_name, for_latex, for_markdown
 from tests.report.made_up import HOSTILE_NAMES, hostile, store
 
 
@@ -70,6 +70,7 @@ def test_csv_holds_no_formula_and_keeps_negative_numbers(folder):
 
 def test_latex_by_hand():
     assert for_latex(r"a|b_c & 5% \input{x} $x$") == r"a\textbar{}b\_c \& 5\% \textbackslash{}input\{x\} \$x\$"
+    assert for_latex("[a--b]") == "{[}a-{}-b{]}"
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")

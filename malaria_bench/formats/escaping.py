@@ -17,7 +17,8 @@ _LATEX = str.maketrans(
         "→": r"$\rightarrow$",
         "²": r"\textsuperscript{2}",
         "−": "$-$",
-        "–": "--",
+        "–": r"\textendash{}",
+        "`": r"\textasciigrave{}",
         _NO_BREAK: "~",
     }
 )
@@ -33,7 +34,7 @@ def for_markdown(text: str) -> str:
 
 
 def for_latex(text: str) -> str:
-    return plain(text).translate(_LATEX)
+    return re.sub("-(?=-)", "-{}", plain(text).translate(_LATEX))  # two hyphens would join as a dash
 
 
 def for_spreadsheet(text: str) -> str:
