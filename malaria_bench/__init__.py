@@ -14,7 +14,7 @@ _HOMES = {
     "export": "data.export",
     "inspect": "data.inspection",
     "leaderboard": "report.leaderboard",
-    "load": "data.loading",
+    "load": "training.torch_dataset",
     "plot": "report.plot",
     "predict": "training.predict",
     "push": "data.hub",
