@@ -32,8 +32,8 @@ def check_boxes_fit(shards: Sequence[Written]) -> None:
     misfits, boxes = sum(facts.misfits for _, facts in rows), sum(len(field.objects) for field, _ in rows)
     if misfits > _MISFIT_SHARE * boxes and (misfits > _FEW_MISFITS or misfits == boxes > 1):
         worst = max(rows, key=lambda row: row[1].misfits)[0]
-        cause = f"has boxes that do not fit it: in all, {misfits:,} of {boxes:,} lie mostly outside their photo or are under a pixel"
-        fix = "COCO boxes are x, y, width and height in pixels; VOC's are corners; YOLO's are a centre and a size from 0 to 1."
+        cause = f"does not fit its boxes: {misfits:,} of all {boxes:,} are mostly outside their photo, or under a pixel"
+        fix = "COCO has x, y, width and height in pixels; VOC has corners; YOLO has a centre and size from 0 to 1."
         raise InputError(worst.photo, cause, fix)
 
 

@@ -94,8 +94,7 @@ def _counts(built: Built) -> list[list[str]]:
     named = {
         f"{config} {split}" if len(configs) > 1 else split: each for (config, split), each in built.tallies.items()
     }
-    fingerprints = ["fingerprint", *(configs[config].splits[split].fingerprint for config, split in built.tallies)]
-    return [[*row, last] for row, last in zip(tally_table(named, "split"), fingerprints, strict=True)]
+    return tally_table(named, "split", [configs[config].splits[split].fingerprint for config, split in built.tallies])
 
 
 def _expectations(comparisons: Sequence[Comparison]) -> list[list[str]]:

@@ -58,7 +58,7 @@ class FrameFinder:
             self._found = self._found or self._search()
         if self._found is None:
             cause = f"has EXIF orientation {photo.orientation}, and nothing shows which way up its boxes were drawn"
-            fix = "Pass `--boxes-on upright` if the labelling tool turned the photos as a viewer does, or else `--boxes-on stored`."
+            fix = "Pass `--boxes-on upright` if the labelling tool turned the photos, or else `--boxes-on stored`."
             raise InputError(field.photo, cause, fix)
         return self._found
 

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 import runpy
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,7 @@ import msgspec
 from malaria_bench import sources
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.labels import Origin
-from malaria_bench.data.builder import Builder, Config, Counts
+from malaria_bench.data.builder import DRAWN_MARK_FILE, Builder, Config, Counts
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawTree
 
@@ -41,7 +42,7 @@ def load_reader(path: Path) -> Reader:
 
 def heed_drawn_mark(tree: RawTree, builder: Builder) -> Builder:
     """A drawn copy of a download says so in `SYNTHETIC.json`, and is not held to the real one's counts."""
-    file = tree.first(r"SYNTHETIC\.json")
+    file = tree.first(re.escape(DRAWN_MARK_FILE))
     if file is None:
         return builder
     try:

@@ -89,7 +89,7 @@ def _name_the_rest(source: Source, builder: Builder) -> None:
             source.fields[index] = replace(field, sample_id=sample)
     if alone:
         source.notes.append(
-            f"Nothing names the patient of {alone:,} photos, so each is its own sample. If patients have several photos, "
+            f"Nothing names the patient of {alone:,} photos, so each is its own sample. If patients have several, "
             f"scores will be too good and intervals too narrow: build again with --patient or a {FIELDS_FILE}."
         )
 

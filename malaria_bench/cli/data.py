@@ -1,11 +1,13 @@
 """Commands that make, show and share datasets."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from malaria_bench.cli.options import Root
+from malaria_bench.cli.options import AsJson, Root
 
 commands = typer.Typer()
 
@@ -13,6 +15,10 @@ Dataset = Annotated[
     str, typer.Argument(help="A built dataset's name, folder or Hub id, with :CONFIG if it has several.")
 ]
 Format = Literal["coco", "voc", "yolo"]
+
+
+def _show(result: Any, as_json: bool) -> None:
+    print(json.dumps(asdict(result)) if as_json else result)
 
 
 @commands.command()
@@ -63,6 +69,47 @@ def build(
             save_as=save_as,
         )
     )
+
+
+@commands.command("list")
+def list_command(root: Root = None, as_json: AsJson = False) -> None:
+    """Show the datasets, recipes and studies, and what is built."""
+    from malaria_bench.data.listing import list_everything
+
+    _show(list_everything(root), as_json)
+
+
+@commands.command()
+def inspect(
+    dataset: Dataset,
+    sheet: Annotated[
+        Path | None, typer.Option("--sheet", "--out", help="The contact sheet's file. Default: <dataset>-sheet.png.")
+    ] = None,
+    root: Root = None,
+    as_json: AsJson = False,
+) -> None:
+    """Count fields and boxes, check the splits for leaks, and draw a contact sheet."""
+    from malaria_bench.data.inspection import inspect
+
+    _show(inspect(dataset, sheet=sheet or f"{Path(dataset).name.replace(':', '-')}-sheet.png", root=root), as_json)
+
+
+@commands.command()
+def export(
+    dataset: Dataset,
+    out: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    format: Annotated[Format, typer.Option(case_sensitive=False)] = "coco",
+    budget: Annotated[int, typer.Option(help="The percentage of annotated training fields to keep.")] = 100,
+    draw: Annotated[int, typer.Option(help="Which of the budget's three draws: 0, 1 or 2.")] = 0,
+    unannotated: Annotated[
+        bool, typer.Option("--unannotated", help="Keep fields that nobody boxed. Other tools take them for negatives.")
+    ] = False,
+    root: Root = None,
+) -> None:
+    """Write a dataset as COCO, VOC or YOLO, for other tools."""
+    from malaria_bench.data.export import export
+
+    print(export(dataset, out, format=format, budget=budget, draw=draw, unannotated=unannotated, root=root))
 
 
 @commands.command()

@@ -11,6 +11,7 @@ from malaria_bench.data.download import Archive
 from malaria_bench.data.manifest import Name
 
 DEFAULT_CONFIG = "default"
+DRAWN_MARK_FILE = "SYNTHETIC.json"  # in a download that is not real
 SplitName = Literal["train", "validation", "test"]
 Frame = Literal["stored", "upright"]  # which pixels boxes were drawn on, where a photo has an EXIF orientation
 

@@ -1,7 +1,7 @@
 """What a built dataset holds, for its card and for `inspect`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,22 +72,20 @@ def samples_across_splits(splits: Mapping[str, Sequence[Field]]) -> list[str]:
     return sorted(sample for sample, names in homes.items() if len(names) > 1)
 
 
-def tally_table(tallies: Mapping[str, Tally], heading: str) -> list[list[str]]:
+def tally_table(tallies: Mapping[str, Tally], heading: str, fingerprints: Iterable[str | None] = ()) -> list[list[str]]:
     """A header and one row a tally, without the columns that would say nothing."""
-    rows = {
-        name: {
-            "fields": each.fields,
-            "unannotated": each.fields - each.annotated,
-            "samples": each.samples,
-            "positive": each.positive,
-            "negative": each.negative,
-            **{f"{name} boxes": count for name, count in each.boxes.items()},
-            "ignored regions": each.crowds,
-        }
-        for name, each in tallies.items()
+    each = list(tallies.values())
+    before = {
+        "fields": [one.fields for one in each],
+        "unannotated": [one.fields - one.annotated for one in each],
+        "samples": [one.samples for one in each],
+        "positive": [one.positive for one in each],
+        "negative": [one.negative for one in each],
     }
-    columns = [
-        key for key in next(iter(rows.values())) if key.endswith(" boxes") or any(row[key] for row in rows.values())
-    ]
-    header = [heading, *(column.removesuffix(" boxes") for column in columns)]
-    return [header, *([name, *(f"{row[column]:,}" for column in columns)] for name, row in rows.items())]
+    counts = [(title, column) for title, column in before.items() if any(column)]
+    counts += [(name, [one.boxes[name] for one in each]) for name in each[0].boxes]
+    counts += [("ignored regions", crowds)] if any(crowds := [one.crowds for one in each]) else []
+    columns = [[heading, *tallies], *([title, *(f"{count:,}" for count in column)] for title, column in counts)]
+    if fingerprints:
+        columns.append(["fingerprint", *map(str, fingerprints)])
+    return [list(row) for row in zip(*columns, strict=True)]

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from malaria_bench.core.errors import InputError
@@ -40,8 +40,12 @@ def split_named(names: Iterable[str]) -> str | None:
 
 def folders_that_differ(files: Sequence[RawFile]) -> Callable[[RawFile], tuple[str, ...]]:
     """A file's folders below those that all the files share, so that a wrapping folder's name says nothing."""
-    shared = len(commonprefix([file.path.parts[:-1] for file in files]))
+    shared = _shared_start(*{file.path.parts[:-1] for file in files})
     return lambda file: file.path.parts[shared:-1]
+
+
+def _shared_start(*paths: Sequence[str]) -> int:
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
 
 
 def read_class_list(tree: RawTree) -> list[str]:
@@ -142,6 +146,6 @@ def _listed_splits(tree: RawTree, photos: Sequence[RawFile]) -> dict[RawFile, st
 def best_by_ending(photos: Sequence[RawFile], folders: Sequence[str]) -> list[RawFile]:
     """Those of the photos whose folders end most like `folders`."""
     wanted = [folder.casefold() for folder in reversed(folders)]
-    shared = [len(commonprefix([wanted, [part.casefold() for part in photo.path.parts[-2::-1]]])) for photo in photos]
+    shared = [_shared_start(wanted, [part.casefold() for part in photo.path.parts[-2::-1]]) for photo in photos]
     most = max(shared, default=0)
     return [photo for photo, count in zip(photos, shared, strict=True) if count == most]
