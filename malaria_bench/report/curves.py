@@ -103,7 +103,7 @@ def count_scatter(groups: Groups, looks: Looks) -> Figure:
             points[:, 0], points[:, 1], areas, color=looks[row.method].colour, alpha=0.65, linewidths=0, zorder=2
         )
         top = max(points.max(), 1)
-        limits = (-0.06 * top, 1.06 * top)
+        limits = (-0.06 * top, 1.25 * top)  # with room for the note above the dots
         panel.axline((0, 0), slope=1, **GUIDE)
         panel.set(xlim=limits, ylim=limits, xlabel="True parasites in the field", ylabel="Predicted")
         panel.set_box_aspect(1)

@@ -149,6 +149,11 @@ def test_kept_labels_let_any_clone_rescore_a_drawn_entry(cli, entry, films):
     assert "ap50 is 0.50495" in cli("leaderboard", "--check", code=1).out
 
 
+def test_a_damaged_record_is_named(cli, entry):
+    (entry / "entry.json").write_text('<<<<<<< HEAD\n{"format_version": 1}')
+    assert str(entry / "entry.json") in cli("leaderboard", code=2).err
+
+
 def test_someone_elses_readme_is_not_overwritten(cli):
     Path("README.md").write_text("My project")
     assert "not a leaderboard's own" in cli("leaderboard", ".", code=2).err
