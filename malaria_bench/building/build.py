@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from malaria_bench.building.card import Built, render_card
 from malaria_bench.building.classes import settle_classes
 from malaria_bench.building.expectations import Comparison, check_complete, compare_counts
 from malaria_bench.building.placing import place
-from malaria_bench.building.reading import Reader, find_reader, heed_drawn_mark, load_reader
+from malaria_bench.building.reading import Reader, find_reader, load_reader
 from malaria_bench.building.samples import settle_samples
 from malaria_bench.building.shards import plan_shards, shard_path, write_shards
 from malaria_bench.building.staging import check_replaceable, install, staging
+from malaria_bench.building.transferred import still_missing, transferred
 from malaria_bench.core.catalog import shipped_names
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import PathLike
@@ -27,6 +29,7 @@ from malaria_bench.data.manifest import NAME_PATTERN, Manifest
 from malaria_bench.data.store import datasets_folder, read_fields
 from malaria_bench.data.tally import tally
 from malaria_bench.formats.renames import Renames, parse_renames
+from malaria_bench.sources.drawn import heed_drawn_mark
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawTree
 
@@ -50,11 +53,16 @@ def build(
     version: str | None = None,
     reader: PathLike | Reader | None = None,
     save_as: str | None = None,
+    transfer: bool = False,
+    corrections: PathLike | None = None,
 ) -> Built:
     """Write `<root>/malaria_bench/<name>/` from the folders or zips in `raw`, replacing an earlier build.
 
     `name` is a known dataset, the path of a builder's TOML file, or any new name if `format` or `reader` is given.
+    `transfer` writes `<name>-transferred`, whose other views take their boxes from HCM 1000x, with `corrections`.
     """
+    if corrections and not transfer:
+        raise InputError(corrections, "corrects transferred boxes", "Add --transfer.")
     roots = [Path(each) for each in (raw if isinstance(raw, Sequence) and not isinstance(raw, str) else [raw])]
     builder = _choose_builder(str(name), format, has_reader=reader is not None)
     read = (
@@ -64,7 +72,8 @@ def build(
         if callable(reader)
         else load_reader(Path(reader))
     )
-    folder = datasets_folder(root) / _checked_name(save_as or re.sub(r"(?i)^(.*[/\\])?(.*)\.toml$", r"\2", str(name)))
+    own_name = re.sub(r"(?i)^(.*[/\\])?(.*)\.toml$", r"\2", str(name)) + ("-transferred" if transfer else "")
+    folder = datasets_folder(root) / _checked_name(save_as or own_name)
     check_replaceable(folder)
     if download:
         _download(builder, name, roots[0])
@@ -75,11 +84,14 @@ def build(
         source = read(tree, builder)
         settle_samples(source, tree, builder)
         comparisons = compare_counts(source, builder)
+        if transfer:
+            source.missing = still_missing(source.missing)
         source.missing = check_complete(source, comparisons, tree, allow_partial=allow_partial)
         settled = settle_classes(source, builder, parse_renames(classes), tree)
         if builder.boxes_on:
             source.fields = [replace(field, boxes_on=builder.boxes_on) for field in source.fields]
-        return _write(folder, builder, source, settled, comparisons)
+        with transferred(source, settled.names, folder, corrections) if transfer else nullcontext():
+            return _write(folder, builder, source, settled, comparisons)
 
 
 def _choose_builder(name: str, format: str | None, *, has_reader: bool) -> Builder:

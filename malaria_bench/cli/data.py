@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from malaria_bench.cli.options import AsJson, Root
+from malaria_bench.cli.options import AsJson, Corrections, Root
 
 commands = typer.Typer()
 
@@ -47,6 +47,10 @@ def build(
     ] = None,
     reader: Annotated[Path | None, typer.Option(help="Your own Python file that reads the download.")] = None,
     save_as: Annotated[str | None, typer.Option(help="Another name for the built dataset.")] = None,
+    transfer: Annotated[
+        bool, typer.Option("--transfer", help="Build m5-transferred, with every view's boxes moved from HCM 1000x.")
+    ] = False,
+    corrections: Corrections = None,
 ) -> None:
     """Turn a download, or your own COCO, VOC or YOLO data, into a dataset."""
     from malaria_bench.building.build import build
@@ -67,6 +71,8 @@ def build(
             version=version,
             reader=reader,
             save_as=save_as,
+            transfer=transfer,
+            corrections=corrections,
         )
     )
 

@@ -11,3 +11,6 @@ Root = Annotated[
 ]
 Split = Annotated[str, typer.Option(help="train, validation or test.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Corrections = Annotated[
+    Path | None, typer.Option(help="Decisions saved from the transfer's review page. Default: those last given.")
+]

@@ -59,7 +59,7 @@ class Route:
         return Route((*self.views, view), (*self.steps, step))
 
     def doubt(self, size: Size) -> float:
-        """The expected error in pixels of the first view, which has that size. A coarse view on the way magnifies it."""
+        """The expected error in pixels of the first view, of that size. A coarse view on the way magnifies it."""
         total, matrix = 0.0, np.eye(3)
         for step in self.steps:
             before, _ = scale_and_turn(matrix, middle(size))

@@ -1,0 +1,51 @@
+"""`build m5 --transfer`: the five other views take their boxes from HCM 1000x."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from malaria_bench.core.files import PathLike
+from malaria_bench.core.folders import staged_entries
+from malaria_bench.core.labels import Objects
+from malaria_bench.sources.records import RawField, Source
+from malaria_bench.transfer.boxes import unseen_regions
+from malaria_bench.transfer.chain import PAPER_CHAIN, Route
+from malaria_bench.transfer.region import Outcome
+from malaria_bench.transfer.summary import sentences
+from malaria_bench.transfer.tree import REPORT_FILE, REVIEW_PAGE, transfer_regions
+
+
+def still_missing(missing: Sequence[str]) -> list[str]:
+    """What a download lacks, apart from the annotations that transfer derives."""
+    return [part for part in missing if not part.endswith(PAPER_CHAIN[1:])]
+
+
+def _derived(outcome: Outcome, classes: int) -> RawField:
+    objects = outcome.objects
+    if objects is None:
+        return replace(outcome.view.raw, annotated=False, objects=Objects())
+    if outcome.corrected is None and outcome.source and isinstance(outcome.route, Route):
+        unseen = unseen_regions(outcome.route.matrix, outcome.source.size, outcome.view.size, classes)
+        objects = Objects(*map(np.concatenate, zip(vars(objects).values(), vars(unseen).values(), strict=True)))
+    return replace(outcome.view.raw, annotated=True, objects=objects, box_source=outcome.box_source or "")
+
+
+@contextmanager
+def transferred(source: Source, classes: Sequence[str], folder: Path, corrections: PathLike | None) -> Iterator[None]:
+    """Replace the source's boxes. Once the block has built the dataset in `folder`, the review page joins it."""
+    with staged_entries(folder) as work:
+        outcomes, report = transfer_regions(source.fields, classes, work=work, earlier=folder, corrections=corrections)
+        derived = {outcome.view.raw.photo: _derived(outcome, len(classes)) for outcome in outcomes}
+        source.fields = [derived.get(field.photo, field) for field in source.fields]
+        for outcome in outcomes:
+            if outcome.objects is None:
+                source.findings.add(f"Fields left unannotated by transfer ({outcome.status})", outcome.view.raw.photo)
+        source.notes += [
+            f"The boxes of every view but {PAPER_CHAIN[0]} were moved from it by registration, and are not the"
+            f" published ones. The built folder has each field's route in {REPORT_FILE}, and a page at {REVIEW_PAGE}.",
+            *sentences(report),
+        ]
+        yield
