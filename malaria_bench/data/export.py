@@ -1,6 +1,5 @@
 """A dataset as the folders that other tools read. `build --format` reads each of them back."""
 
-import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from malaria_bench.core.errors import InputError, suggest
-from malaria_bench.core.files import PathLike, write_bytes, write_json
+from malaria_bench.core.files import PathLike, new_folder, write_bytes, write_json
 from malaria_bench.core.labels import Field
 from malaria_bench.core.progress import note, track
 from malaria_bench.data.budgets import check_budget, in_budget
@@ -49,32 +48,20 @@ def export(
     if format not in _FORMATS:
         raise InputError("--format", f"{format!r} is not a format", suggest(format, _FORMATS))
     check_budget(budget, draw)
-    stored, out = open_dataset(dataset, root), Path(out)
-    scratch = out / ".exporting"
-    if out.exists() and (not out.is_dir() or set(out.iterdir()) - {scratch}):
-        raise InputError(
-            out, "is not an empty folder, and an export overwrites nothing", "Remove it, or choose another --out."
-        )
-    chosen = {}
-    for name in stored.split_names:
-        split = stored.split(name)
-        kept = (
-            (name != "train" or in_budget(field, budget, draw)) if field.annotated else unannotated
-            for field in split.fields
-        )
-        chosen[_SHORT_NAMES[name]] = split, [row for row, keep in enumerate(kept) if keep]
-        if not unannotated and (skipped := sum(not field.annotated for field in split.fields)):
-            note(f"{skipped:,} unannotated {name} fields are left out. --unannotated keeps them.")
-    shutil.rmtree(scratch, ignore_errors=True)
-    try:
-        splits = _write_photos(scratch, chosen, _FORMATS[format].photos)
-        _FORMATS[format].write(scratch, splits, stored)
-        _write_samples(scratch, splits, stored)
-        for finished in sorted(scratch.iterdir(), key=Path.is_file):  # the lists last, once their photos are in place
-            finished.rename(out / finished.name)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    return out
+    stored = open_dataset(dataset, root)
+    with new_folder(Path(out)) as folder:
+        chosen = {}
+        for name in stored.split_names:
+            split = stored.split(name)
+            boxed = [name != "train" or in_budget(field, budget, draw) for field in split.fields]
+            rows = [row for row, field in enumerate(split.fields) if (boxed[row] if field.annotated else unannotated)]
+            chosen[_SHORT_NAMES[name]] = split, rows
+            if not unannotated and (skipped := sum(not field.annotated for field in split.fields)):
+                note(f"{skipped:,} unannotated {name} fields are left out. --unannotated keeps them.")
+        splits = _write_photos(folder, chosen, _FORMATS[format].photos)
+        _FORMATS[format].write(folder, splits, stored)
+        _write_samples(folder, splits, stored)
+    return Path(out)
 
 
 def _write_photos(folder: Path, chosen: dict[str, tuple[StoredSplit, list[int]]], photos: str) -> Splits:
