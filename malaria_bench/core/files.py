@@ -1,7 +1,6 @@
 """Typed JSON and TOML, and writes that either finish or leave the old content alone."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,22 +28,6 @@ def atomic_file(path: Path) -> Iterator[Path]:
         raise
     finally:
         scratch.unlink(missing_ok=True)
-
-
-@contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder whose content moves to `path`, which must be new or empty, if the block finishes."""
-    scratch = path / ".unfinished"
-    if path.exists() and (not path.is_dir() or set(path.iterdir()) - {scratch}):
-        raise InputError(path, "is not an empty folder, and nothing is overwritten", "Remove it, or choose another.")
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(parents=True)
-    try:
-        yield scratch
-        for finished in sorted(scratch.iterdir(), key=Path.is_file):  # lists last, once what they list is in place
-            finished.rename(path / finished.name)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

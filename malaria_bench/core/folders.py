@@ -8,10 +8,11 @@ from tempfile import TemporaryDirectory
 from malaria_bench.core.errors import InputError
 
 
-def check_ours(folder: Path, marker: str) -> None:
+def check_ours(folder: Path, marker: str | None = None) -> None:
     """Refuse a folder with content, unless that file shows that the same command wrote it."""
-    if folder.exists() and not (folder / marker).is_file() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(folder, "exists, and was not written by this command", "Choose a new or empty folder.")
+    if folder.exists() and not (marker and (folder / marker).is_file()) and (folder.is_file() or any(folder.iterdir())):
+        cause = "exists, and was not written by this command" if marker else "is not empty, and nothing is overwritten"
+        raise InputError(folder, cause, "Choose a new or empty folder.")
 
 
 @contextmanager

@@ -8,7 +8,8 @@ from pathlib import Path
 import yaml
 
 from malaria_bench.core.errors import InputError, suggest
-from malaria_bench.core.files import PathLike, new_folder, write_bytes, write_json
+from malaria_bench.core.files import PathLike, write_bytes, write_json
+from malaria_bench.core.folders import check_ours, staged_entries
 from malaria_bench.core.labels import Field
 from malaria_bench.core.progress import note, track
 from malaria_bench.data.budgets import check_budget, in_budget
@@ -49,7 +50,8 @@ def export(
         raise InputError("--format", f"{format!r} is not a format", suggest(format, _FORMATS))
     check_budget(budget, draw)
     stored = open_dataset(dataset, root)
-    with new_folder(Path(out)) as folder:
+    check_ours(Path(out))
+    with staged_entries(Path(out)) as folder:
         chosen = {}
         for name in stored.split_names:
             split = stored.split(name)

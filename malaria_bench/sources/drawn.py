@@ -6,10 +6,8 @@ import msgspec
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Origin
-from malaria_bench.data.builder import Builder, Config, Counts
+from malaria_bench.data.builder import DRAWN_MARK_FILE, Builder, Config, Counts
 from malaria_bench.sources.tree import RawTree
-
-MARK_FILE = "SYNTHETIC.json"
 
 
 class DrawnMark(msgspec.Struct):
@@ -21,7 +19,7 @@ class DrawnMark(msgspec.Struct):
 
 
 def heed_drawn_mark(tree: RawTree, builder: Builder) -> Builder:
-    file = tree.first(re.escape(MARK_FILE))
+    file = tree.first(re.escape(DRAWN_MARK_FILE))
     if file is None:
         return builder
     try:

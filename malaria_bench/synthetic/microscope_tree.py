@@ -10,10 +10,11 @@ from malaria_bench.core.files import PathLike, write_bytes, write_json
 from malaria_bench.core.folders import check_ours, staged_entries
 from malaria_bench.core.labels import Field
 from malaria_bench.core.progress import track
+from malaria_bench.data.builder import DRAWN_MARK_FILE
 from malaria_bench.data.store import StoredDataset, open_dataset
 from malaria_bench.formats.photos import decode, encode, suffix_of
 from malaria_bench.formats.voc import format_voc
-from malaria_bench.sources.drawn import MARK_FILE, DrawnMark
+from malaria_bench.sources.drawn import DrawnMark
 from malaria_bench.synthetic.microscope import Optics, photograph
 from malaria_bench.transfer.annotations import place_of
 from malaria_bench.transfer.boxes import move_objects
@@ -130,7 +131,7 @@ def simulate_tree(
                 views = _views(field, severity, rng)
                 maps = _write_region(tree, region, name, field, content, views, stored.classes.names, rng)
                 regions[region] = {"source": field.file_name, "sample_id": field.sample_id, "maps": maps}
-        write_json(tree / MARK_FILE, _mark(stored))
+        write_json(tree / DRAWN_MARK_FILE, _mark(stored))
         write_json(
             tree / MAPS_FILE, {"format_version": MAPS_VERSION, "severity": severity, "seed": seed, "regions": regions}
         )
