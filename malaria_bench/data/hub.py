@@ -40,9 +40,13 @@ def push(dataset: PathLike, repo: str, *, public: bool = False, root: PathLike |
             *(CommitOperationDelete(name) for name in stale),
         ]
         message = f"{manifest.name} {manifest.version}"
-        commit = api.create_commit(
-            repo, operations, repo_type="dataset", commit_message=message, parent_commit=before.sha
-        )
+        try:
+            commit = api.create_commit(
+                repo, operations, repo_type="dataset", commit_message=message, parent_commit=before.sha
+            )
+        except RuntimeError as error:  # how the client reports a failed upload
+            fix = "Run the command again: files that arrived are not sent twice."
+            raise InputError(repo, f"was not changed, as an upload failed ({error.__cause__ or error})", fix) from error
         _tag(api, repo, manifest.version, commit.oid)
         if public and before.private:
             api.update_repo_settings(repo, repo_type="dataset", private=False)

@@ -14,7 +14,7 @@ _HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?",
 @contextmanager
 def hub_errors(where: object) -> Iterator[None]:
     from huggingface_hub import errors
-    from huggingface_hub.utils import httpx
+    from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
     log_in = "Log in with `hf auth login`, using a token that has access to it."
     try:

@@ -20,11 +20,11 @@ def read(tree: RawTree, builder: Builder) -> Source:
 
     source.fields += read_fields(positives, patient_files(tree, "All_annotations/([^/]+)", "txt"), 1, builder, findings)
     if not positives:
-        source.missing.append("the infected patients (NIH-NLM-ThickBloodSmearsPV)")
+        source.missing.append("the infected patients (NIH-NLM-ThickBloodSmearsPV) are missing")
     elif not any(field.annotated for field in source.fields):
-        source.missing.append("the infected patients' annotations (All_annotations)")
+        source.missing.append("the infected patients' annotations (All_annotations) are missing")
     if not negatives:
-        source.missing.append("the uninfected patients (NIH-NLM-ThickBloodSmearsU)")
+        source.missing.append("the uninfected patients (NIH-NLM-ThickBloodSmearsU) are missing")
 
     for field in read_fields(negatives, patient_files(tree, "Annotations/([^/]+)", "txt"), 0, builder, findings):
         source.fields.append(replace(field, patient=patient_code(field.sample_id) or None))

@@ -17,6 +17,7 @@ from malaria_bench.sources.tree import RawFile, RawTree
 
 _FILMS, _LABELS = "FASTMAL_THICK_FILMS", "slides_labels.csv"
 _LAYOUT = f"<sample listed in {_LABELS}>/<field>.tiff or {_FILMS}/<film>/<field>.tiff"
+_IN_FILM = f"{_FILMS}/(?:.+/)?(?!{_FILMS}/)[^/]+/[^/]+"  # a zip repeats the name of its one folder
 _REPEAT = re.compile(r"[-_ ]?r\d+$", re.IGNORECASE)
 # Each type of region: the classes that it is a box of, and whether as a crowd.
 _TYPES: dict[str, tuple[tuple[str, ...], bool]] = {
@@ -49,7 +50,7 @@ class _FilmFile(msgspec.Struct):
 
 def read(tree: RawTree, builder: Builder) -> Source:
     source = Source()
-    findings, in_films = source.findings, set(tree.named(f"{_FILMS}/.+/[^/]+"))
+    findings, in_films = source.findings, set(tree.named(_IN_FILM))
     film_photos = [photo for photo in tree.photos if photo in in_films]
     other_photos = [photo for photo in tree.photos if photo not in in_films]
     tables = tree.named(re.escape(_LABELS))
@@ -71,7 +72,7 @@ def read(tree: RawTree, builder: Builder) -> Source:
     for sample in sorted(labels.keys() - {field.sample_id for field in source.fields}):
         findings.add(f"Samples in {_LABELS} without a photo, left out", sample)
 
-    source.fields += _film_fields(film_photos, tree.named(rf"{_FILMS}/.+/[^/]+\.json"), builder, findings)
+    source.fields += _film_fields(film_photos, tree.named(rf"{_IN_FILM}\.json"), builder, findings)
     if not named:
         source.notes.append(f"The sample folders are missing, with {_LABELS}: no sample has a diagnosis.")
     if not film_photos:
@@ -91,8 +92,8 @@ def _read_labels(tables: list[RawFile]) -> dict[str, int]:
         for number, line in enumerate(table.read_text().splitlines(), 1):
             cells = [cell for cell in (each.strip().strip('"').strip() for each in re.split("[,;\t|]", line)) if cell]
             is_row = len(cells) == 2 and re.fullmatch(r"[01](\.0+)?", cells[1])
-            if not is_row and not (cells and cells[0][0].isdigit()):
-                continue  # sample ids start with a digit, and titles and headers do not
+            if not is_row and not (cells and cells[0][:6].isdigit()):
+                continue  # sample ids start with a date, and titles and headers do not
             where = f"{table}, line {number}"
             if not is_row:
                 raise InputError(where, f"is {line[:60]!r}, not `sample id,0` or `sample id,1`", "Correct it there.")

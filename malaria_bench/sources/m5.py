@@ -53,7 +53,8 @@ def read(tree: RawTree, builder: Builder) -> Source:
 
     _check_regions(source.fields, len(builder.configs), findings)
     boxed = {field.config for field in source.fields if field.annotated}
-    source.missing += [f"the annotations of {config}" for config in sorted({f.config for f in source.fields} - boxed)]
+    if unboxed := sorted({field.config for field in source.fields} - boxed):
+        source.missing.append(f"the annotations of {', '.join(unboxed)} are missing")
     return source
 
 

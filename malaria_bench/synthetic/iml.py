@@ -12,15 +12,16 @@ from malaria_bench.synthetic.thin import CELL_SIDE, STAGES, draw_thin
 
 def draw_iml(
     folder: PathLike,
-    names: list[str],
     *,
+    fields: int = 8,
     size: tuple[int, int] = (320, 240),
     photos_folder: str = "IML_Malaria",
     seed: int = 0,
 ) -> list[DrawnField]:
-    """Draw a photo for each of `names`. The first holds no parasite, and the second a `difficult` cell."""
+    """The photos' names fall in all three splits. The first holds no parasite, and the second a `difficult` cell."""
     folder, rng, entries, drawn = Path(folder), np.random.default_rng(seed), [], []
-    for number, name in enumerate(names):
+    for number in range(fields):
+        name = f"PA{171690 + 10 * number % 300 + number // 30}.JPG"
         stages = rng.choice(STAGES, 2 * (number > 0)).tolist()
         film = draw_thin(rng, size, stages)
         save_photo(folder / photos_folder / name, film.pixels)

@@ -1,6 +1,7 @@
 """A stained slide under a lamp. Dyes absorb light, so where two things overlap their densities add."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from malaria_bench.core.boxes import Floats
 from malaria_bench.core.labels import Objects
 
-Plane = NDArray[np.float32]
+Plane = NDArray[np.floating[Any]]
 Pixels = NDArray[np.uint8]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from malaria_bench.core.boxes import Floats, from_centres
 from malaria_bench.core.labels import Objects
-from malaria_bench.synthetic.slide import CHROMATIN, CYTOPLASM, GRANULES, PIGMENT, Film, Slide, dye
+from malaria_bench.synthetic.slide import CHROMATIN, CYTOPLASM, GRANULES, PIGMENT, Film, Plane, Slide, dye
 from malaria_bench.synthetic.thick import white_cell
 
 STAGES = ("ring", "trophozoite", "schizont", "gametocyte")
@@ -66,7 +66,7 @@ def _pack(slide: Slide, taken: Floats, side: float) -> Floats:
 def _parasite(slide: Slide, centre: Floats, radius: float, stage: str) -> None:
     rng = slide.rng
 
-    def dots(count: int, reach: float, size: float, colour: np.ndarray) -> None:
+    def dots(count: int, reach: float, size: float, colour: Plane) -> None:
         for _ in range(count):
             slide.blob(slide.near(centre, radius * reach * np.sqrt(rng.uniform())), radius * size, colour)
 
