@@ -1,9 +1,10 @@
 """Bounded reading of users' files, gzipped or not."""
 
 import gzip
+import io
 import zlib
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from malaria_bench.core.errors import InputError
 
@@ -33,13 +34,19 @@ def read_bounded(path: "Path | ZipPath") -> bytes:
     try:
         size = path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size
         check_size(path, size)
-        limit = min(MAX_BYTES, max(_ALWAYS_UNPACKED, MAX_EXPANSION * size))
         with path.open("rb") as file:
-            content = (gzip.open(file) if path.suffix.lower() == ".gz" else file).read(limit + 1)  # noqa: SIM115
+            return _unpack(path, file, size) if path.suffix.lower() == ".gz" else file.read(size)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(path, f"is not a whole gzip file ({error})", "Compress it again.") from error
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the path.") from error
-    if len(content) > limit:
-        raise InputError(path, f"unpacks to more than the limit of {limit:,} bytes for a file of its size", _FIX)
-    return content
+
+
+def _unpack(path: object, file: IO[bytes], size: int) -> bytes:
+    limit = min(MAX_BYTES, max(_ALWAYS_UNPACKED, MAX_EXPANSION * size))
+    content = io.BytesIO()
+    with gzip.open(file) as packed:
+        while content.write(packed.read(2**20)):
+            if content.tell() > limit:
+                raise InputError(path, f"unpacks to more than the limit of {limit:,} bytes for its size", _FIX)
+    return content.getvalue()

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,8 +28,10 @@ Columns = Mapping[str, Sequence[str]]
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
+_LONGEST_HEADER = 50_000
 _CELLS_THAT_SHOW_THE_DECIMAL_MARK = 10_000
 _BATCH = 512
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,10 @@ class Table:
         return f"{self.path}, line {self.lines[row]}"
 
     def text(self, role: str) -> list[str]:
-        return self.cells[role].tolist()
+        cells = self.cells[role].tolist()
+        for row in np.flatnonzero(np.strings.startswith(self.cells[role], "'")):
+            cells[row] = cells[row][bool(_FORMULA.match(cells[row])) :]
+        return cells
 
     def numbers(self, role: str) -> Floats:
         """NaN where a cell is blank."""
@@ -93,7 +98,9 @@ def find_columns(names: Sequence[str], columns: Columns) -> dict[str, int]:
 
 def read_table(path: "Path | ZipPath", columns: Columns, required: Collection[str] = ()) -> Table:
     """Read the `columns` that the file has, passing over titles, comments and empty rows."""
-    text = io.TextIOWrapper(io.BytesIO(read_bounded(path)), encoding="utf-8-sig", newline="")
+    content = read_bounded(path)
+    check_rows(path, content.count(b"\n") or content.count(b"\r"))
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
     try:
         start = list(islice(text, _HEADER_WITHIN_LINES))
         above, separator, header = _find_header(start, columns)
@@ -105,7 +112,6 @@ def read_table(path: "Path | ZipPath", columns: Columns, required: Collection[st
         batches = [np.empty((0, len(places)), "T")]
         while batch := list(islice(picked, _BATCH)):
             batches.append(np.array(batch, "T").reshape(len(batch), -1))
-            check_rows(path, len(lines))
     except UnicodeDecodeError as error:
         raise InputError(path, "is not UTF-8 text", "Save it as CSV UTF-8.") from error
     except csv.Error as error:
@@ -120,7 +126,7 @@ def read_table(path: "Path | ZipPath", columns: Columns, required: Collection[st
 def _find_header(start: list[str], columns: Columns) -> tuple[int, str, list[str]]:
     """The line and separator that give the most known names."""
     readings = [
-        (above, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        (above, separator, next(csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True)))
         for above, line in enumerate(start)
         for separator in _SEPARATORS
     ]
@@ -142,7 +148,8 @@ def _rows(
     path: object, text: Iterator[str], separator: str, header: list[str], above: int, lines: list[int]
 ) -> Iterator[list[str]]:
     """The rows with data, each as wide as the header. Their line numbers are added to `lines`."""
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    # Strict, or one stray quotation mark would swallow every later row.
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
     width = len(header)
     for cells in reader:
         if cells == header or not "".join(cells).strip(" \t\xa0-="):
@@ -158,3 +165,13 @@ def _rows(
             cells += [""] * (width - len(cells))
         lines.append(above + reader.line_num)
         yield cells
+
+
+def format_table(header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ",") -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which `Table.text` takes off again."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+        for row in chain([header], rows)
+    )
+    return text.getvalue().encode()

@@ -44,7 +44,7 @@ def diagnosis_figures(
     }
 
 
-def _mean(values: Floats | Flags, among: Flags, weights: Weights) -> Floats:
+def _mean(values: Floats | Ints | Flags, among: Flags, weights: Weights) -> Floats:
     chosen = weights[:, among].astype(np.float64)
     return ratio(chosen @ values[among], chosen.sum(axis=1))
 

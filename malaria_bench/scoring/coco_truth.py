@@ -26,6 +26,8 @@ def read_coco_truth(path: Path) -> Truth:
         name = image.file_name or str(image.id)
         sample = name if image.sample_id is None else str(image.sample_id)
         known = diagnoses.get(sample, image)
+        if known.label not in (0, 1, None):
+            raise InputError(path, f"image {image.id!r} has the label {known.label}", "Write 1, 0 or null.")
         field = Field(
             image_id=image_id,
             file_name=name,

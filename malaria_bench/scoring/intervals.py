@@ -17,9 +17,9 @@ RESAMPLES = 1000
 SEED = 0
 Weights = NDArray[np.float32]
 
-# A curve with more hits than this is followed at this many of them: closely at the top, where each one matters.
-_STEPS = 160
-_CLOSE_STEPS = 24
+# How many points stand for a long curve. With few samples a resample may hold a small share of them, and needs more.
+_STEPS = 192
+_STEPS_TIMES_SAMPLES = 30_000
 
 
 @lru_cache(maxsize=2)
@@ -51,7 +51,7 @@ def resampled_ap(matched: Match, exact: float, samples: Ints, objects: Floats, w
     """
     if not len(matched.hits) or len(weights) == 1:
         return np.where(objects > 0, exact, np.nan)
-    ends = matched.hits[_steps(len(matched.hits))] + 1
+    ends = _steps(matched.hits, weights.shape[1]) + 1
     cells = np.repeat(np.arange(len(ends)) * weights.shape[1], np.diff(ends, prepend=0))
     cells += samples[: ends[-1]]
 
@@ -75,12 +75,16 @@ def resampled_ap(matched: Match, exact: float, samples: Ints, objects: Floats, w
     return np.where(objects > 0, ap, np.nan)
 
 
-def _steps(hits: int) -> Ints:
-    if hits <= _STEPS:
-        return np.arange(hits)
-    even = np.linspace(0, hits, _STEPS - _CLOSE_STEPS + 1)[1:]
-    close = np.geomspace(1, 4 * even[0], _CLOSE_STEPS)
-    return np.array(sorted(set(np.concatenate([close, even]).round().astype(int).tolist()))) - 1
+def _steps(hits: Ints, samples: int) -> Ints:
+    """The hits at which a long curve is read: evenly along its length, and closely at the top, where it is jagged."""
+    count = max(_STEPS, _STEPS_TIMES_SAMPLES // max(samples, 20))
+    if len(hits) <= count:
+        return hits
+    found = np.arange(1, len(hits) + 1)
+    fall = -np.maximum.accumulate((found / (hits + 1))[::-1])[::-1]
+    length = found / len(hits) + fall + np.log(found) / 25
+    chosen = np.searchsorted(length, np.linspace(length[0], length[-1], count))
+    return hits[chosen[np.diff(chosen, prepend=-1) > 0]]
 
 
 def _recalls_reached(found: Weights, objects: Floats) -> Floats:

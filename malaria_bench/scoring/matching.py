@@ -24,28 +24,26 @@ class Match:
 def rank_order(found: Placed, scores: Floats, field_order: Ints) -> Ints:
     """The detections from best to worst. Ties go by image, then box, then class, so that row order never matters."""
     order = np.argsort(-scores)
-    keys = scores[order]
-    places = np.arange(len(order))
-    places, groups = _tied(places, keys[1:] == keys[:-1])
+    places, groups = _tied(np.arange(len(order)), scores[order])
     # One integer sort settles nearly every tie; the slow many-key sort gets what is left.
     keys = groups * len(field_order) + field_order[found.rows[order[places]]]
     by_image = np.argsort(keys)
-    order[places], keys = order[places[by_image]], keys[by_image]
-    places, groups = _tied(places, keys[1:] == keys[:-1])
+    order[places] = order[places[by_image]]
+    places, groups = _tied(places, keys[by_image])
     tied = found[order[places]]
     order[places] = order[places[np.lexsort((tied.categories, *tied.boxes.T[::-1], groups))]]
     return order
 
 
-def _tied(places: Ints, same_as_next: Flags) -> tuple[Ints, Ints]:
+def _tied(places: Ints, sorted_keys: Floats | Ints) -> tuple[Ints, Ints]:
     """The places that are part of a tie, and a rising number for each tie."""
     follows = np.zeros(len(places), bool)
-    follows[1:] = same_as_next
+    follows[1:] = sorted_keys[1:] == sorted_keys[:-1]
     within = np.flatnonzero(follows | np.roll(follows, -1))
     return places[within], (~follows[within]).cumsum()
 
 
-def claim(detections: Ints, objects: Ints) -> Ints:
+def _claim(detections: Ints, objects: Ints) -> Ints:
     """Which pairs are taken, going down the list and taking each whose two ends are still free.
 
     The list is sorted by detection. A pair that is the first of both its ends is certain to be taken,
@@ -66,11 +64,10 @@ def claim(detections: Ints, objects: Ints) -> Ints:
     return np.flatnonzero(taken)
 
 
-def by_preference(pairs: Pairs, quality: Floats) -> Ints:
+def _by_preference(pairs: Pairs, quality: Floats) -> Ints:
     """The order in which pairs are offered: by the detection's rank, then the best fit, then the later true box."""
     order = np.argsort(pairs.detections)
-    detections = pairs.detections[order]
-    places, groups = _tied(np.arange(len(order)), detections[1:] == detections[:-1])
+    places, groups = _tied(np.arange(len(order)), pairs.detections[order])
     rivals = order[places]
     order[places] = rivals[np.lexsort((-pairs.objects[rivals], -quality[rivals], groups))]
     return order
@@ -78,14 +75,14 @@ def by_preference(pairs: Pairs, quality: Floats) -> Ints:
 
 def match(pairs: Pairs, quality: Floats, crowd: Flags, thresholds: Floats) -> list[Match]:
     """The matching at each least `quality`, among pairs that may match."""
-    order = by_preference(pairs, quality)
+    order = _by_preference(pairs, quality)
     detections, objects, quality = pairs.detections[order], pairs.objects[order], quality[order]
     in_crowd = crowd[objects]
     covered, coverage = detections[in_crowd], quality[in_crowd]
     detections, objects, quality = detections[~in_crowd], objects[~in_crowd], quality[~in_crowd]
     # Most pairs share neither end with another, and need no contest.
     contested = np.bincount(objects)[objects] > 1
-    contested[_tied(np.arange(len(detections)), detections[1:] == detections[:-1])[0]] = True
+    contested[_tied(np.arange(len(detections)), detections)[0]] = True
     uncontested, rivals = ~contested, np.flatnonzero(contested)
 
     matches = []
@@ -93,7 +90,7 @@ def match(pairs: Pairs, quality: Floats, crowd: Flags, thresholds: Floats) -> li
         good = quality >= threshold
         entrants = rivals[good[rivals]]
         good &= uncontested
-        good[entrants[claim(detections[entrants], objects[entrants])]] = True
+        good[entrants[_claim(detections[entrants], objects[entrants])]] = True
         taken = np.flatnonzero(good)
         hits, ignored = detections[taken], covered[coverage >= threshold]
         ignored = ignored[np.diff(ignored, prepend=-1) != 0]

@@ -22,6 +22,8 @@ _EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,3}$")
 
 def as_id(key: Key) -> str:
     """One spelling for 7, "7" and "7.0"."""
+    if isinstance(key, int):
+        return str(key)
     text = str(key).strip()
     number = _WHOLE_NUMBER.fullmatch(text)
     return str(int(number[1])) if number else text

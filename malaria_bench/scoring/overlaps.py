@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from malaria_bench.core.boxes import Flags, Floats, Ints, centres, from_centres, to_corners
+from malaria_bench.core.boxes import Flags, Floats, Ints
 from malaria_bench.core.errors import InputError
 
 MAX_PAIRS = 30_000_000
@@ -26,8 +26,11 @@ class Placed:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, keep: Flags | Ints) -> "Placed":
-        return Placed(self.rows[keep], self.categories[keep], self.boxes[keep])
+    def __getitem__(self, places: Ints) -> "Placed":
+        return Placed(self.rows[places], self.categories[places], self.boxes.take(places, axis=0))
+
+    def where(self, keep: Flags) -> "Placed":
+        return self if keep.all() else self[np.flatnonzero(keep)]
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,16 @@ class Pairs:
 
 def find_pairs(found: Placed, truth: Placed, crowd: Flags, *, min_iou: float, radii: Floats) -> Pairs:
     """Every pair, of any classes, with at least that IoU or with centres within the true box's radius."""
-    middles = centres(truth.boxes)
-    reach = from_centres(middles, np.maximum(truth.boxes[:, 2:], 2 * radii[:, None]))
+    x, y, width, height = truth.boxes.T
+    across, down = np.maximum(radii - width / 2, 0), np.maximum(radii - height / 2, 0)
+    reach = x - across, y - down, x + width + across, y + height + down
     parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0))]
     total = 0
-    for detections, objects in _neighbours(found, truth.rows, to_corners(reach)):
-        boxes = found.boxes.take(detections, axis=0)
-        iou = _iou(boxes, truth.boxes.take(objects, axis=0), crowd[objects])
-        distance = np.hypot(*(centres(boxes) - middles.take(objects, axis=0)).T)
+    for detections, objects in _neighbours(found, truth.rows, *reach):
+        boxes, true = found.boxes.take(detections, axis=0), truth.boxes.take(objects, axis=0)
+        iou = _iou(boxes, true, crowd[objects])
+        dx, dy, dw, dh = (boxes - true).T
+        distance = np.sqrt((dx + dw / 2) ** 2 + (dy + dh / 2) ** 2)
         keep = np.flatnonzero((iou >= min_iou) | (distance <= radii[objects]))
         parts.append((detections[keep], objects[keep], iou[keep], distance[keep]))
         total += len(keep)
@@ -70,7 +75,9 @@ def _iou(found: Floats, true: Floats, crowd: Flags) -> Floats:
     return np.divide(shared, union, out=np.zeros(len(found)), where=(across > 0) & (down > 0) & (union > 0))
 
 
-def _neighbours(found: Placed, rows: Ints, corners: Floats) -> Iterator[tuple[Ints, Ints]]:
+def _neighbours(
+    found: Placed, rows: Ints, lefts: Floats, tops: Floats, rights: Floats, bottoms: Floats
+) -> Iterator[tuple[Ints, Ints]]:
     """Batches of (detection, true box) that include every touching pair.
 
     Each field is cut into upright strips and its true boxes are sorted by the strip of their left edge,
@@ -80,18 +87,18 @@ def _neighbours(found: Placed, rows: Ints, corners: Floats) -> Iterator[tuple[In
         return
     fields = int(max(rows.max(), found.rows.max())) + 1
     strips = _STRIPS_PER_BOX * len(rows) // fields + 1
-    left = corners[:, 0].min()
-    per_pixel = strips / (corners[:, 0].max() - left + 1)
+    left = lefts.min()
+    per_pixel = strips / (lefts.max() - left + 1)
 
     def strip(field_rows: Ints, x: Floats) -> Ints:
         return field_rows * strips + np.clip((x - left) * per_pixel, 0, strips - 1).astype(np.int64)
 
-    homes = strip(rows, corners[:, 0])
+    homes = strip(rows, lefts)
     order = np.argsort(homes)
     before = np.concatenate([[0], np.bincount(homes, minlength=fields * strips).cumsum()])
-    tops, bottoms = corners[order, 1], corners[order, 3]
+    tops, bottoms = tops[order], bottoms[order]
     widest = np.zeros(fields)
-    np.maximum.at(widest, rows, corners[:, 2] - corners[:, 0])
+    np.maximum.at(widest, rows, rights - lefts)
 
     for start in range(0, len(found), _DETECTIONS_AT_ONCE):
         batch = slice(start, start + _DETECTIONS_AT_ONCE)

@@ -58,7 +58,7 @@ class Scored:
 
 def resampled_figures(figures: dict[str, Any], prefix: str = "") -> dict[str, Floats]:
     """The figures that come with resamples, by their dotted path."""
-    found = {}
+    found: dict[str, Floats] = {}
     for key, figure in figures.items():
         if isinstance(figure, dict):
             found |= resampled_figures(figure, f"{prefix}{key}.")

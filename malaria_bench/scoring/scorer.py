@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats, Ints
-from malaria_bench.core.detections import DEFAULT_THRESHOLD, DataUsed, Detections
+from malaria_bench.core.detections import DEFAULT_THRESHOLD, NO_DETECTIONS, DataUsed, Detections
 from malaria_bench.core.errors import InputError
 from malaria_bench.scoring.box_scoring import BoxScoring
 from malaria_bench.scoring.clinical import density_figures, diagnosis_figures
@@ -16,8 +16,6 @@ from malaria_bench.scoring.intervals import RESAMPLES, interval, resample_weight
 from malaria_bench.scoring.overlaps import Placed
 from malaria_bench.scoring.result import Scored, plain, resampled_figures
 from malaria_bench.scoring.truth import Truth
-
-_NO_BOXES = Detections(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 4)), np.empty(0))
 
 
 def score(
@@ -32,15 +30,16 @@ def score(
     """Every figure of the report. `detections` is None for a submission of sample scores alone."""
     _check_settings(threshold, radius)
     resamples = RESAMPLES if intervals else 0
-    given = _NO_BOXES if detections is None else detections
+    given = NO_DETECTIONS if detections is None else detections
     everywhere = Placed(truth.rows_of(given.image_ids), given.categories, given.boxes)
     scored = truth.annotated[everywhere.rows] & truth.is_scored[everywhere.categories]
-    found, scores = (everywhere, given.scores) if scored.all() else (everywhere[scored], given.scores[scored])
-    boxes = BoxScoring(found, scores, truth, threshold, radius)
+    found = everywhere.where(scored)
+    boxes = BoxScoring(found, given.scores[scored], truth, threshold, radius)
+
+    confident = everywhere.where(given.scores >= threshold)
 
     def counted(wanted: Flags) -> Ints:
-        rows = everywhere.rows[(given.scores >= threshold) & wanted[given.categories]]
-        return np.bincount(rows, minlength=len(truth.fields))
+        return np.bincount(confident.rows[wanted[confident.categories]], minlength=len(truth.fields))
 
     # AP and counts resample the samples that have an annotated field.
     has_boxes = truth.sum_per_sample(truth.annotated) > 0

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+from malaria_bench.formats.text_tables import aligned
+
 _LABELS = {
     "ap50": "AP50",
     "ap75": "AP75",
@@ -36,7 +38,7 @@ def report_text(report: dict[str, Any]) -> str:
     ]
     sections = [
         _heading(report["data"]) + _rows_read(report["submission"]),
-        _table(["", "Score", "95% interval"], rows),
+        aligned([["", "Score", "95% interval"], *rows]),
     ]
     if report["count"]["threshold"] is not None:
         sections += _box_sections(report)
@@ -52,18 +54,18 @@ def report_text(report: dict[str, Any]) -> str:
 def _box_sections(report: dict[str, Any]) -> list[str]:
     keys = "objects", "detections", "ap50", "ap75", "ap"
     classes = [[name, *(_cell(each[key]) for key in keys)] for name, each in report["per_class"].items()]
-    by_iou = [[_cell(ap) for ap in report["ap_by_iou"].values()], list(report["ap_by_iou"])]
+    ious, aps = list(report["ap_by_iou"]), list(map(_cell, report["ap_by_iou"].values()))
     count, confusion = report["count"], report["confusion"]
     errors = ", ".join(f"{number:,} {kind.replace('_', ' ')}" for kind, number in report["errors"].items())
     sections = [
-        _table(["Class", "True boxes", "Detections", "AP50", "AP75", "AP"], classes),
-        *(_table(["IoU", *by_iou[1][half]], [["AP", *by_iou[0][half]]]) for half in (slice(9), slice(9, None))),
+        aligned([["Class", "True boxes", "Detections", "AP50", "AP75", "AP"], *classes]),
+        *(aligned([["IoU", *ious[half]], ["AP", *aps[half]]]) for half in (slice(9), slice(9, None))),
         f"At scores of at least {count['threshold']:.4g} ({_THRESHOLD_SOURCES[count['threshold_source']]}) "
         f"and IoU 0.5:\n{errors}",
     ]
     if 1 < len(confusion) <= _MOST_CLASSES_IN_CONFUSION:
         rows = [[name, *map(_cell, row.values())] for name, row in confusion.items()]
-        sections.append(_table(["True class, taken for", *next(iter(confusion.values()))], rows))
+        sections.append(aligned([["True class, taken for", *next(iter(confusion.values()))], *rows]))
     return sections
 
 
@@ -74,7 +76,7 @@ def comparison_text(comparison: dict[str, Any]) -> str:
         if (each := comparison.get(key)) and each["difference"] is not None
     ]
     heading = f"{_heading(comparison['data'])}\nA: {comparison['a']}\nB: {comparison['b']}"
-    table = _table(["", "A", "B", "A - B", "95% interval"], rows)
+    table = aligned([["", "A", "B", "A - B", "95% interval"], *rows])
     return f"{heading}\n\n{table}\n\nWhere an interval includes 0, these samples do not tell the two apart."
 
 
@@ -98,11 +100,3 @@ def _cell(figure: Any) -> str:
 
 def _range(bounds: Sequence[float] | None) -> str:
     return f"{bounds[0]:.3f} to {bounds[1]:.3f}" if bounds else ""
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    # A class's name may hold a line break or a terminal's escape code.
-    cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in (header, *rows)]
-    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
-    lines = ("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]).rstrip() for row in cells)
-    return "\n".join(lines)

@@ -78,9 +78,9 @@ class Truth:
         parts = [field.objects for field in self.fields] or [Objects()]
         rows = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         categories = np.concatenate([part.categories for part in parts])
-        keep = np.flatnonzero(self.annotated[rows] & self.is_scored[categories])
+        keep = self.annotated[rows] & self.is_scored[categories]
         objects = Placed(rows, categories, np.concatenate([part.boxes for part in parts], dtype=np.float64))
-        return objects[keep], np.concatenate([part.crowd for part in parts])[keep]
+        return objects.where(keep), np.concatenate([part.crowd for part in parts])[keep]
 
     @property
     def objects(self) -> Placed:

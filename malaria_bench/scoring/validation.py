@@ -13,6 +13,7 @@ from malaria_bench.formats.submissions.rows import BoxRows, Keys, SampleRows
 from malaria_bench.scoring.conventions import check_conventions
 from malaria_bench.scoring.naming import (
     AMBIGUOUS,
+    BACKGROUND,
     DROPPED,
     UNKNOWN,
     FieldIndex,
@@ -52,17 +53,15 @@ def accept_boxes(
     keep = ~unknown & (categories != DROPPED)
     _check_numbers(rows, keep)
 
-    found, scores = Placed(fields, categories, rows.boxes), rows.scores
-    if not keep.all():
-        found, scores = found[keep], scores[keep]
+    found, scores = Placed(fields, categories, rows.boxes).where(keep), rows.scores[keep]
     if rows.yolo:
         found = Placed(found.rows, found.categories, _in_pixels(where, found, truth))
     numbered = rows.classes is not None and not renames and all(as_id(key).isdigit() for key in rows.classes.values)
     warnings = check_conventions(where, found, scores, truth, yolo=rows.yolo, numbered_classes=numbered)
     if len(scores) and (scores.min() < 0 or scores.max() > 1):
         warnings.append(f"Scores run from {scores.min():g} to {scores.max():g}: counts need a threshold on that scale.")
-    if unknown.any() and unknown.all():
-        warnings.append(f"No row names an image in {truth}.")
+    if not len(found):
+        warnings.append(f"There is no detection on any image of {truth}.")
     detections = Detections(truth.image_ids[found.rows], found.categories, found.boxes, scores)
     return Accepted(detections, {}, int(unknown.sum()), int((known < 0).sum()), warnings)
 
@@ -111,7 +110,7 @@ def _categories(where: object, rows: BoxRows, wanted: Flags, truth: Truth, renam
             numbers = [int(number) for number in ids]
             if int(key) in (min(numbers) - 1, max(numbers) + 1):
                 cause += f", whose ids start at {min(numbers)} here: are the class ids off by one?"
-        fix = f"Expected {listed}. Map it with --classes '{key}=NAME', or drop it with '{key}=background'."
+        fix = f"Expected {listed}. Map it with --classes {key + '=NAME'!r}, or to {BACKGROUND} to drop it."
         raise InputError(_first_row(where, rows, unknown), cause, fix)
     return categories
 
@@ -133,8 +132,8 @@ def _check_numbers(rows: BoxRows, wanted: Flags) -> None:
     for fault, faulty in faults.items():
         if (faulty := faulty & wanted).any():
             row = int(faulty.argmax())
-            cause = f"the box {boxes[row].tolist()} (x, y, width, height) {fault}; {faulty.sum():,} in all"
-            raise InputError(rows.place(row), cause, "Correct or remove such rows.")
+            cause = f"{fault}: x, y, width, height = {boxes[row].round(4).tolist()}, score = {scores[row]}"
+            raise InputError(rows.place(row), cause, f"Correct or remove such rows ({faulty.sum():,} in all).")
 
 
 def _in_pixels(where: object, found: Placed, truth: Truth) -> Floats:

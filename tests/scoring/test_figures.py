@@ -174,3 +174,14 @@ def test_the_table_shows_the_figures_of_the_json(cli):
     low, high = report["intervals"]["ap50"]
     assert ["AP50", f"{report['ap50']:.4f}", f"{low:.3f}", "to", f"{high:.3f}"] in map(str.split, lines)
     assert any(line.startswith("wbc") and f"{report['per_class']['wbc']['ap50']:.4f}" in line for line in lines)
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [truth_of([[], []]), truth_of([[], []], annotated=[False] * 2), truth_of([grid(1), []], ["wbc"])],
+    ids=["empty fields", "no annotated field", "white cells alone"],
+)
+def test_with_no_parasite_to_find_the_headline_is_null(cli, truth):
+    report = report_of(truth, found(1, 2))
+    assert report["ap50"] is report["intervals"]["ap50"] is report["merged"]["ap"] is report["count"]["r2"] is None
+    assert "n/a" in cli("eval", "rows.json", "--data", "truth.json").out

@@ -210,3 +210,16 @@ def test_eval_imports_no_heavy_library(scored):
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "pyarrow" in imported
     assert not imported & {"torch", "pandas", "PIL", "cv2", "rich", "datasets", "matplotlib"}
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.jsonl", "out.csv", "out.parquet"])
+def test_names_can_be_written_in_place_of_ids_and_stay_text(name):
+    truth = truth_of([grid(1, 2), grid(2)], ("=1+1", "ring, early"), file_name=["@a.jpg", "b.jpg"])
+    scored = score_file(save("rows.json", perfect(truth)), open_truth(save("truth.json", truth)))
+    write_submission(Path(name), scored.detections, scored.truth.fields, scored.truth.classes, by_name=True)
+    assert evaluate(name, "truth.json") == scored.report
+    if name.endswith(".csv"):
+        assert Path(name).read_text().splitlines()[1:3] == [
+            """'@a.jpg,"ring, early",60.0,55.0,30.0,24.0,0.9""",
+            "b.jpg,'=1+1,60.0,55.0,30.0,24.0,0.9",
+        ]

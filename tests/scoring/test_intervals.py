@@ -39,7 +39,7 @@ def test_a_resample_is_the_score_of_the_samples_drawn(resample):
     assert result.resampled["count.r2"][resample] == pytest.approx(report_of(truth, rows)["count"]["r2"])
 
 
-@pytest.mark.parametrize(("fields", "per_sample"), [(60, 1), (60, 5), (60, 20), (8, 1)])
+@pytest.mark.parametrize(("fields", "per_sample"), [(160, 1), (80, 2), (80, 10), (81, 27)])
 def test_binning_moves_no_bound_by_0_002(monkeypatch, fields, per_sample):
     case = drawn_case(1, fields, ("parasite",), per_field=30, per_sample=per_sample)
     binned = scored(*case).report["intervals"]

@@ -59,7 +59,12 @@ def test_titles_comments_and_repeated_headers_are_passed_over_in_a_zip_too():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "no header"), ("a,5\nb,6\n", "no sample column"), ("patient,Patient\na,b\n", "two columns named")],
+    [
+        ("", "no header"),
+        ("a,5\nb,6\n", "no sample column"),
+        ("patient,Patient\na,b\n", "two columns named"),
+        ('patient,note\na,"odd\nb,fine\n', "quotation"),
+    ],
 )
 def test_a_table_without_one_clear_column_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):

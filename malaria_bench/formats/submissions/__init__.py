@@ -10,7 +10,7 @@ from malaria_bench.core.files import write_bytes
 from malaria_bench.core.labels import Classes, Field
 from malaria_bench.formats.submissions.csv_rows import format_csv_rows, read_csv_rows
 from malaria_bench.formats.submissions.json_rows import format_json_rows, read_json_rows
-from malaria_bench.formats.submissions.rows import BoxRows, SampleRows
+from malaria_bench.formats.submissions.rows import BoxRows, KeyColumns, SampleRows, id_columns
 from malaria_bench.formats.submissions.yolo_folder import read_yolo_folder, write_yolo_folder
 
 SUFFIXES = (".json", ".jsonl", ".parquet", ".csv", ".tsv")
@@ -44,17 +44,28 @@ def read_submission(path: Path) -> BoxRows | SampleRows:
     return read_yolo_folder(path)
 
 
-def write_submission(path: Path, detections: Detections, fields: Sequence[Field], classes: Classes) -> None:
-    """Write every row, at full precision. The same detections give the same bytes."""
+def write_submission(
+    path: Path, detections: Detections, fields: Sequence[Field], classes: Classes, *, by_name: bool = False
+) -> None:
+    """Write every row, at full precision. `by_name` gives file and class names in place of the ids."""
+    keys = _name_columns(detections, fields, classes) if by_name else id_columns(detections)
     match suffix := submission_format(path):
         case ".json" | ".jsonl":
-            content = format_json_rows(detections, lines=suffix == ".jsonl")
+            content = format_json_rows(detections, keys, lines=suffix == ".jsonl")
         case ".csv" | ".tsv":
-            content = format_csv_rows(detections, "," if suffix == ".csv" else "\t")
+            content = format_csv_rows(detections, keys, "," if suffix == ".csv" else "\t")
         case ".parquet":
             from malaria_bench.formats.submissions.parquet_rows import format_parquet_rows
 
-            content = format_parquet_rows(detections)
+            content = format_parquet_rows(detections, keys)
         case _:
             return write_yolo_folder(path, detections, fields, classes)
     return write_bytes(path, gzip.compress(content, 6, mtime=0) if path.suffix.lower() == ".gz" else content)
+
+
+def _name_columns(detections: Detections, fields: Sequence[Field], classes: Classes) -> KeyColumns:
+    file_names = {field.image_id: field.file_name for field in fields}
+    return {
+        "file_name": [file_names[image_id] for image_id in detections.image_ids.tolist()],
+        "category": [classes.names[category - 1] for category in detections.categories.tolist()],
+    }

@@ -9,8 +9,16 @@ import numpy as np
 from malaria_bench.core.boxes import Floats
 from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
-from malaria_bench.formats.submissions.rows import COLUMNS, BoxRows, Keys, SampleRows, assemble, needed_roles
-from malaria_bench.formats.tables import Table, read_table
+from malaria_bench.formats.submissions.rows import (
+    COLUMNS,
+    BoxRows,
+    KeyColumns,
+    Keys,
+    SampleRows,
+    assemble,
+    needed_roles,
+)
+from malaria_bench.formats.tables import Table, format_table, read_table
 
 _BETWEEN_NUMBERS = re.compile(r"[][(),;]")
 
@@ -47,9 +55,6 @@ def read_csv_rows(path: Path) -> BoxRows | SampleRows:
     return assemble(_Source(table), needed_roles(table.cells, path))
 
 
-def format_csv_rows(detections: Detections, separator: str) -> bytes:
-    """Numbers alone, so that no name can be taken for a spreadsheet's formula."""
-    columns = detections.image_ids, detections.categories, *detections.boxes.T, detections.scores
-    header = ("image_id", "category_id", "x", "y", "width", "height", "score")
-    rows = [header, *zip(*(column.tolist() for column in columns), strict=True)]
-    return "".join(separator.join(map(str, row)) + "\n" for row in rows).encode()
+def format_csv_rows(detections: Detections, keys: KeyColumns, separator: str) -> bytes:
+    rows = zip(*keys.values(), *detections.boxes.T.tolist(), detections.scores.tolist(), strict=True)
+    return format_table([*keys, "x", "y", "width", "height", "score"], rows, separator)

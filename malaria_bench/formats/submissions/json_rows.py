@@ -17,7 +17,16 @@ from malaria_bench.core.boxes import Floats
 from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
 from malaria_bench.formats.limits import check_rows, read_bounded
-from malaria_bench.formats.submissions.rows import COLUMNS, BoxRows, Keys, SampleRows, assemble, needed_roles, no_rows
+from malaria_bench.formats.submissions.rows import (
+    COLUMNS,
+    BoxRows,
+    KeyColumns,
+    Keys,
+    SampleRows,
+    assemble,
+    needed_roles,
+    no_rows,
+)
 from malaria_bench.formats.tables import find_columns
 
 _KEY_ROLES = ("file_name", "image_id", "class", "sample_id")
@@ -120,14 +129,7 @@ def _read_sample_scores(path: Path, content: bytes) -> SampleRows:
     return SampleRows(Keys.of(samples), np.array(list(scores.values())), lambda row: f"{path}, {samples[row]!r}")
 
 
-class _Result(msgspec.Struct, gc=False):
-    image_id: int
-    category_id: int
-    bbox: list[float]
-    score: float
-
-
-def format_json_rows(detections: Detections, *, lines: bool) -> bytes:
-    columns = detections.image_ids, detections.categories, detections.boxes, detections.scores
-    rows = list(map(_Result, *(column.tolist() for column in columns)))
+def format_json_rows(detections: Detections, keys: KeyColumns, *, lines: bool) -> bytes:
+    shape = msgspec.defstruct("Row", [*keys, "bbox", "score"], gc=False)
+    rows = list(map(shape, *keys.values(), detections.boxes.tolist(), detections.scores.tolist()))
     return msgspec.json.Encoder().encode_lines(rows) if lines else msgspec.json.encode(rows) + b"\n"

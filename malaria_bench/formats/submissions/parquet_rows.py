@@ -14,7 +14,17 @@ from malaria_bench.core.boxes import Floats
 from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
 from malaria_bench.formats.limits import check_rows, check_size, read_bounded
-from malaria_bench.formats.submissions.rows import COLUMNS, BoxRows, Keys, SampleRows, assemble, needed_roles, no_rows
+from malaria_bench.formats.submissions.rows import (
+    COLUMNS,
+    BoxRows,
+    KeyColumns,
+    Keys,
+    SampleRows,
+    assemble,
+    id_columns,
+    needed_roles,
+    no_rows,
+)
 from malaria_bench.formats.tables import find_columns
 
 _FIX = "Give the columns image_id, category_id, bbox (a list of four numbers) and score."
@@ -97,12 +107,12 @@ def _check_unpacked_size(path: Path, layout: pq.FileMetaData) -> None:
     check_size(path, sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks))
 
 
-def format_parquet_rows(detections: Detections) -> bytes:
+def format_parquet_rows(detections: Detections, keys: KeyColumns | None = None) -> bytes:
     values = pa.array(detections.boxes.astype(np.float64).ravel())
+    keys = keys or id_columns(detections)
     table = pa.table(
         {
-            "image_id": detections.image_ids.astype(np.int64),
-            "category_id": detections.categories.astype(np.int64),
+            **{name: pa.array(column, None if column else pa.int64()) for name, column in keys.items()},
             "bbox": pa.ListArray.from_arrays(np.arange(0, len(values) + 1, 4, dtype=np.int32), values),
             "score": detections.scores.astype(np.float64),
         }

@@ -1,21 +1,24 @@
 """A submission as its file has it, and the columns that every format shares."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from malaria_bench.core.boxes import Floats, Ints, from_centres, from_corners
+from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
 from malaria_bench.formats.samples import SAMPLE_COLUMN
 
-Key = int | str | None
+Key = int | str
+# The two columns that name each row's image and class in a file that we write.
+KeyColumns = Mapping[str, Sequence[Key]]
 
 COLUMNS = {
     "file_name": ("file_name", "image_name", "image_path", "image_file", "file", "path", "image", "img", "stem"),
     "image_id": ("image_id", "img_id"),
-    "class": ("category_name", "class_name", "category_id", "class_id", "category", "class", "cls", "label"),
+    "class": ("category_name", "class_name", "category_id", "category", "class", "class_id", "cls", "label"),
     "score": ("score", "confidence", "conf", "confidence_score", "probability", "prob"),
     "bbox": ("bbox", "box"),
     "xmin": ("xmin", "x1", "left"),
@@ -120,3 +123,7 @@ def assemble(source: Source, roles: list[str]) -> BoxRows | SampleRows:
 def no_rows() -> BoxRows:
     none = Keys.of([])
     return BoxRows(images=[none], classes=none, boxes=np.empty((0, 4)), scores=np.empty(0), place=str)
+
+
+def id_columns(detections: Detections) -> KeyColumns:
+    return {"image_id": detections.image_ids.tolist(), "category_id": detections.categories.tolist()}
