@@ -37,11 +37,6 @@ def for_latex(text: str) -> str:
     return re.sub("-(?=-)", "-{}", plain(text).translate(_LATEX))  # two hyphens would join as a dash
 
 
-def for_spreadsheet(text: str) -> str:
-    text = plain(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
 def for_figure(text: str) -> str:
     return plain(text).replace("$", r"\$")
 

@@ -1,14 +1,13 @@
 """Writes tables as Markdown, CSV, LaTeX and HTML, and for a terminal."""
 
 import base64
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 
-from malaria_bench.formats.escaping import for_latex, for_markdown, for_spreadsheet, plain
+from malaria_bench.formats.escaping import for_latex, for_markdown, plain
+from malaria_bench.formats.tables import format_table
 from malaria_bench.formats.text_tables import aligned
 from malaria_bench.report.tables import UNDEFINED, Cell, Picture, Section, Table
 
@@ -71,17 +70,13 @@ def as_latex(table: Table) -> str:
 def _csv_values(cell: Cell) -> list[object]:
     if cell.numbers:
         return [number and round(number, _CSV_DECIMALS) for number in cell.numbers.values()]
-    return ["" if cell.text == UNDEFINED else for_spreadsheet(cell.text)]
+    return ["" if cell.text == UNDEFINED else plain(cell.text)]
 
 
 def as_csv(table: Table) -> str:
-    text = io.StringIO()
-    text.write("\N{BYTE ORDER MARK}")  # without it, Excel misreads the file's encoding
-    writer = csv.writer(text, lineterminator="\n")
-    first = table.lines[0]
-    writer.writerow(for_spreadsheet(column + suffix) for column in first for suffix in first[column].numbers or [""])
-    writer.writerows([value for cell in line.values() for value in _csv_values(cell)] for line in table.lines)
-    return text.getvalue()
+    header = [plain(column + suffix) for column, cell in table.lines[0].items() for suffix in cell.numbers or [""]]
+    rows = ([value for cell in line.values() for value in _csv_values(cell)] for line in table.lines)
+    return "\N{BYTE ORDER MARK}" + format_table(header, rows).decode()  # without the mark, Excel misreads "²"
 
 
 def as_text(table: Table) -> str:

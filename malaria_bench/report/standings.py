@@ -145,14 +145,18 @@ def _variants(entries: Sequence[Entry]) -> Iterator[tuple[str, str]]:
 
 def fold(entries: Sequence[Entry]) -> list[Row]:
     """Rows in the order of their test set, training data, budget and name."""
-    names, variants = _DataNames(entries), dict(_variants(entries))
+    names = _DataNames(entries)
+    # Each origin has its own table, so a quick run on drawn data lengthens no real row's name.
+    origins = grouped(entries, lambda entry: entry.tested_on.origin)
+    variants = {same[0].tested_on.origin: dict(_variants(same)) for same in origins}
     in_order = sorted(entries, key=lambda entry: (entry.provenance.draw, entry.provenance.seed or 0, entry.name))
     rows = []
     for runs in grouped(in_order, lambda entry: entry.row_key):
         first, target = runs[0], runs[0].provenance.target
         tested_on = names.name(first.tested_on, "test")
         target_name = names.name(target, "train") if target else None
-        rows.append(Row(tuple(runs), tested_on, names.training(first), target_name, variants[first.setup_key]))
+        variant = variants[first.tested_on.origin][first.setup_key]
+        rows.append(Row(tuple(runs), tested_on, names.training(first), target_name, variant))
     return sorted(rows, key=lambda row: (row.tested_on, row.training, -row.budget, row.label, row.first.row_key))
 
 

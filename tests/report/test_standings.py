@@ -48,6 +48,13 @@ def test_other_settings_make_another_row_that_says_how_it_differs(change, shown)
     assert shown not in table.iloc[1].to_string()
 
 
+def test_a_drawn_run_does_not_rename_a_real_one():
+    real, drawn = frames(
+        [entry(settings={"steps": 3000}), entry(test="demo", origin="synthetic", settings={"steps": 9})]
+    )
+    assert [*real["Method"], *drawn["Method"]] == ["vanilla", "vanilla"]
+
+
 def test_hardware_does_not_matter_without_a_time_limit():
     runs = [entry(seed=0, settings={}, hardware="A100"), entry(seed=1, settings={}, hardware="H100")]
     assert list(frames(runs)[0]["Runs"]) == [2]
