@@ -99,6 +99,8 @@ def _read_labels(tables: list[RawFile]) -> dict[str, int]:
                 raise InputError(where, f"is {line[:60]!r}, not `sample id,0` or `sample id,1`", "Correct it there.")
             if labels.setdefault(cells[0], int(cells[1][0])) != int(cells[1][0]):
                 raise InputError(where, f"gives {cells[0]} a second, different diagnosis", "Keep only the right one.")
+    if tables and not labels:
+        raise InputError(tables[0], "has no row of `sample id,0` or `sample id,1`", "Download it again.")
     return labels
 
 

@@ -25,7 +25,7 @@ def built_rows(name):
 
 def table(objects):
     rows = np.column_stack([objects.categories, objects.crowd, objects.boxes])
-    return rows[np.lexsort(rows.round(1).T)]
+    return rows[np.lexsort((objects.boxes[:, 0] + np.pi * objects.boxes[:, 1], objects.categories))]
 
 
 def assert_built_as_drawn(name, drawn):
@@ -38,7 +38,7 @@ def assert_built_as_drawn(name, drawn):
         assert truth.sample_id in (None, field.sample_id)
         assert truth.split in (None, split)
         assert table(field.objects) == pytest.approx(table(truth.objects), abs=0.02), truth.file_name
-        assert np.abs(decode(photo).astype(int) - truth.pixels).mean() < 3.5, truth.file_name
+        assert np.abs(decode(photo).astype(int) - truth.pixels).mean() < 2.5, truth.file_name
 
 
 def fingerprints(name):

@@ -44,6 +44,8 @@ def test_the_samples_build_alone(cli):
 
 def test_samples_without_their_table_are_refused(cli):
     draw_ibadan("raw", **SMALL)
+    LABELS.write_text("")
+    assert "slides_labels.csv: has no row" in cli("build", "ibadan", "--raw", "raw", code=2).err
     LABELS.unlink()
     assert "no slides_labels.csv" in cli("build", "ibadan", "--raw", "raw", code=2).err
 
