@@ -1,31 +1,27 @@
 """From a download to a dataset."""
 
-import re
+import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from malaria_bench.building.audit import Written, check_boxes_fit, describe_config
 from malaria_bench.building.card import Built, render_card
+from malaria_bench.building.choices import Reader, choose_builder, choose_name, choose_reader, override
 from malaria_bench.building.classes import settle_classes
 from malaria_bench.building.expectations import Comparison, check_complete, compare_counts
 from malaria_bench.building.placing import place
-from malaria_bench.building.reading import Reader, find_reader, load_reader
 from malaria_bench.building.samples import settle_samples
 from malaria_bench.building.shards import plan_shards, shard_path, write_shards
 from malaria_bench.building.staging import check_replaceable, install, staging
 from malaria_bench.building.transferred import still_missing, transferred
-from malaria_bench.core.catalog import shipped_names
-from malaria_bench.core.errors import InputError, suggest
+from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike
 from malaria_bench.core.labels import Classes, Field, Origin
-from malaria_bench.data.builder import DEFAULT_CONFIG, Builder, Config, Frame, read_builder
+from malaria_bench.data.builder import Builder, Config, Frame
 from malaria_bench.data.download import download as fetch_archives
-from malaria_bench.data.manifest import NAME_PATTERN, Manifest
+from malaria_bench.data.manifest import Manifest
 from malaria_bench.data.store import datasets_folder, read_fields
 from malaria_bench.data.tally import tally
 from malaria_bench.formats.renames import Renames, parse_renames
@@ -33,12 +29,10 @@ from malaria_bench.sources.drawn import heed_drawn_mark
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawTree
 
-FORMATS = ("coco", "voc", "yolo")
-
 
 def build(
     name: PathLike,
-    raw: PathLike | Sequence[PathLike],
+    raw: PathLike | Sequence[PathLike] = (),
     *,
     root: PathLike | None = None,
     format: str | None = None,
@@ -47,6 +41,7 @@ def build(
     classes: Renames = (),
     white_cells: Renames = (),
     patient: str | None = None,
+    resplit: bool = False,
     boxes_on: Frame | None = None,
     object_size: float | None = None,
     origin: Origin | None = None,
@@ -63,24 +58,16 @@ def build(
     """
     if corrections and not transfer:
         raise InputError(corrections, "corrects transferred boxes", "Add --transfer.")
-    roots = [Path(each) for each in (raw if isinstance(raw, Sequence) and not isinstance(raw, str) else [raw])]
-    builder = _choose_builder(str(name), format, has_reader=reader is not None)
-    read = (
-        find_reader(builder.reader, name)
-        if reader is None
-        else reader
-        if callable(reader)
-        else load_reader(Path(reader))
-    )
-    own_name = re.sub(r"(?i)^(.*[/\\])?(.*)\.toml$", r"\2", str(name)) + ("-transferred" if transfer else "")
-    folder = datasets_folder(root) / _checked_name(save_as or own_name)
+    name = os.fspath(name)
+    builder = choose_builder(name, format, has_reader=reader is not None)
+    read = choose_reader(reader, builder, name)
+    folder = datasets_folder(root) / choose_name(name, save_as, "-transferred" if transfer else "")
     check_replaceable(folder)
-    if download:
-        _download(builder, name, roots[0])
+    roots = _fetch(builder, name, [raw] if isinstance(raw, str | os.PathLike) else raw, download=download)
     with RawTree(roots) as tree:
         builder = heed_drawn_mark(tree, builder)
         settings = {"patient": patient, "boxes_on": boxes_on, "origin": origin, "version": version}
-        builder = _override(builder, object_size, white_cells=tuple(parse_renames(white_cells)) or None, **settings)
+        builder = override(builder, object_size, white_cells=tuple(parse_renames(white_cells)) or None, **settings)
         source = read(tree, builder)
         settle_samples(source, tree, builder)
         comparisons = compare_counts(source, builder)
@@ -90,53 +77,23 @@ def build(
         settled = settle_classes(source, builder, parse_renames(classes), tree)
         if builder.boxes_on:
             source.fields = [replace(field, boxes_on=builder.boxes_on) for field in source.fields]
+        if resplit:
+            source.fields = [replace(field, split=None) for field in source.fields]
+            builder = override(builder, None, split_samples={}, split_rule="")
         with transferred(source, settled.names, folder, corrections) if transfer else nullcontext():
             return _write(folder, builder, source, settled, comparisons)
 
 
-def _choose_builder(name: str, format: str | None, *, has_reader: bool) -> Builder:
-    is_toml = name.lower().endswith(".toml")
-    if format is not None:
-        if format.lower() not in FORMATS:
-            raise InputError("--format", f"{format!r} is not a format", suggest(format, FORMATS))
-        return (
-            msgspec.structs.replace(read_builder(name), reader=format.lower())
-            if is_toml
-            else Builder(reader=format.lower())
-        )
-    if is_toml or name in shipped_names("builders"):
-        return read_builder(name)
-    if has_reader:
-        return Builder()
-    fix = f"{suggest(name, shipped_names('builders'))} For your own data, add --format {'|'.join(FORMATS)}."
-    raise InputError(name, "is not a known dataset", fix)
-
-
-def _checked_name(name: str) -> str:
-    if not re.match(NAME_PATTERN, name):
-        raise InputError(
-            name, "cannot name a dataset", "Use letters, digits, `_`, `-` and `.`, and start with a letter."
-        )
-    return name
-
-
-def _download(builder: Builder, name: PathLike, folder: Path) -> None:
-    if not builder.archives:
-        raise InputError(
-            name, "cannot be downloaded for you", builder.fetch_by_hand.strip() or "Build without --download."
-        )
-    fetch_archives(builder.archives, folder)
-
-
-def _override(builder: Builder, object_size: float | None, **settings: Any) -> Builder:
-    """The builder with what the user gave, checked as its TOML file is."""
-    given = {key: value for key, value in settings.items() if value is not None}
-    if object_size is not None:
-        given["configs"] = {name: {"object_size": object_size} for name in builder.configs or [DEFAULT_CONFIG]}
-    try:
-        return msgspec.convert(msgspec.to_builtins(builder) | given, Builder)
-    except msgspec.ValidationError as error:
-        raise InputError("build", f"cannot use an option ({error})", "See `malaria-bench build --help`.") from error
+def _fetch(builder: Builder, name: str, raw: Sequence[PathLike], *, download: bool) -> list[Path]:
+    by_hand = builder.fetch_by_hand.strip() or "Pass your data's folder or zip files as --raw."
+    if download and not builder.archives:
+        raise InputError(name, "cannot be downloaded for you", by_hand)
+    if not raw:
+        fix = "Pass its folder as --raw. With --download, it is first fetched into that folder."
+        raise InputError(name, "is built from your own download", fix if builder.archives else by_hand)
+    if download:
+        fetch_archives(builder.archives, Path(raw[0]))
+    return [Path(each) for each in raw]
 
 
 def _write(folder: Path, builder: Builder, source: Source, classes: Classes, comparisons: list[Comparison]) -> Built:
@@ -168,6 +125,8 @@ def _write(folder: Path, builder: Builder, source: Source, classes: Classes, com
             fields.setdefault((plan.config, plan.split), []).extend(read_fields(shard_path(work, plan)))
         tallies = {key: tally(rows, classes.names) for key, rows in fields.items()}
         built = Built(folder, manifest, tallies, comparisons, source.missing, source.notes, dict(source.findings.kinds))
-        card = render_card(built, builder, published_split=any(field.split for field in source.fields))
+        card = render_card(
+            built, builder, published_split=any(field.split for field in source.fields) or bool(builder.split_samples)
+        )
         install(work, folder, {shard.receipt.name: shard_path(work, shard.plan) for shard in shards}, manifest, card)
     return built

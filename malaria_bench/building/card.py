@@ -25,7 +25,7 @@ _ORIGINS = {
 
 @dataclass(frozen=True)
 class Built:
-    """A finished build. It can be passed wherever a dataset's folder goes, and prints as its summary."""
+    """A finished build. It can be passed wherever a dataset's folder goes."""
 
     folder: Path
     manifest: Manifest
@@ -38,7 +38,10 @@ class Built:
     def __fspath__(self) -> str:
         return str(self.folder)
 
-    def __str__(self) -> str:
+    __str__ = __fspath__
+
+    @property
+    def summary(self) -> str:
         parts = [f"Built {self.manifest.name} {self.manifest.version} in {self.folder}", aligned(_counts(self))]
         if self.comparisons:
             parts.append(aligned(_expectations(self.comparisons)))

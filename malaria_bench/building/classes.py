@@ -23,12 +23,14 @@ def settle_classes(source: Source, builder: Builder, renames: dict[str, str], wh
     for name in renames.values() or found:
         spellings.setdefault(name.casefold(), name)
     names = tuple(spellings.values())
-    if not names or BACKGROUND in spellings:
-        cause = f"has a class called {BACKGROUND}, which is category 0's name" if names else "has no classes"
+    if not names or spellings.keys() & {"", BACKGROUND}:
+        cause = f"has a class with no name or called {BACKGROUND}, which is category 0" if names else "has no classes"
         raise InputError(where, cause, "Name the classes to keep with --classes.")
     numbers = {name: category for category, name in enumerate(spellings, 1)}
     categories = np.array([0, *(numbers[target.casefold()] if target else 0 for target in targets)])
     _note_map(source, found, names, categories)
+    if len(names) > 1 and all(map(str.isdecimal, names)) and not builder.white_cells:
+        source.notes.append("The classes have no names, so all count as parasites. Name them with --classes.")
     source.fields = [replace(field, objects=_renumber(field.objects, categories)) for field in source.fields]
 
     new_names = {old.casefold(): target for old, target in zip(found, targets, strict=True)} | spellings

@@ -13,11 +13,12 @@ from malaria_bench.core.boxes import Floats, centres, clip, from_centres, to_cor
 from malaria_bench.core.errors import InputError
 from malaria_bench.data.builder import Frame
 from malaria_bench.formats.orientation import boxes_to_stored, upright_size
-from malaria_bench.formats.photos import BarePhoto, bare_photo, decode
+from malaria_bench.formats.photos import BarePhoto, Pixels, bare_photo, decode
 from malaria_bench.sources.records import RawField
 
-_ENOUGH_BOXES, _ENOUGH_PHOTOS = 200, 24
-_CLEAR_RATIO, _CLEAR_GREY_LEVELS = 3, 4
+_ENOUGH_BOXES, _ENOUGH_PHOTOS = 200, 48
+_CLEAR_RATIO, _CLEAR_GREY_LEVELS, _CHANCES = 2.5, 4, 300
+_FRAMES: tuple[Frame, Frame] = ("stored", "upright")
 
 
 def frame_by_size(field: RawField, photo: BarePhoto) -> Frame | None:
@@ -63,22 +64,33 @@ class FrameFinder:
         return self._found
 
     def _search(self) -> Frame | None:
-        """The right frame is the one in which boxes differ from their surroundings, since parasites are stained."""
-        contrasts: dict[Frame, list[Floats]] = {"stored": [], "upright": []}
+        measured = []
         for field in self._fields:
             if not len(field.objects) or (photo := bare_photo(field.photo.read_bytes(), field.photo)).orientation == 1:
                 continue
             if by_size := frame_by_size(field, photo):
                 return by_size
-            sums = cv2.integral(decode(photo.content).min(axis=2), sdepth=cv2.CV_64F).astype(np.float64, copy=False)
-            for frame, measured in contrasts.items():
-                measured.append(_contrast(sums, stored_boxes(field, photo, frame)))
-            if len(contrasts["stored"]) == _ENOUGH_PHOTOS or sum(map(len, contrasts["stored"])) >= _ENOUGH_BOXES:
+            readings = [stored_boxes(field, photo, frame)[:_ENOUGH_BOXES] for frame in _FRAMES]
+            measured.append(measure_contrasts(decode(photo.content), readings, seed=len(measured)))
+            if len(measured) == _ENOUGH_PHOTOS or sum(each.shape[1] for each in measured) >= _ENOUGH_BOXES:
                 break
-        stored, upright = (abs(float(np.median(np.concatenate(measured)))) for measured in contrasts.values())
-        if max(stored, upright) < max(_CLEAR_GREY_LEVELS, _CLEAR_RATIO * min(stored, upright)):
-            return None
-        return "stored" if stored > upright else "upright"
+        winner = clear_winner(np.hstack(measured))
+        return None if winner is None else _FRAMES[winner]
+
+
+def measure_contrasts(pixels: Pixels, readings: Sequence[Floats], seed: int) -> Floats:
+    """How much N boxes differ from their surroundings: a row for each of two readings, then rows for chance."""
+    places = np.random.RandomState(seed).uniform(size=(_CHANCES, len(readings[0]), 2)) * pixels.shape[1::-1]
+    by_chance = [from_centres(points, readings[0][:, 2:]) for points in places]
+    sums = np.asarray(cv2.integral(np.minimum(pixels[..., 1], pixels[..., 0]), sdepth=cv2.CV_64F), np.float64)
+    return _contrast(sums, np.concatenate([*readings, *by_chance])).reshape(-1, len(readings[0]))
+
+
+def clear_winner(contrasts: Floats) -> int | None:
+    """Parasites are stained, so the right reading stands out: from the other one, and from boxes put anywhere."""
+    typical = np.abs(np.median(contrasts, axis=1))
+    bar = max(_CLEAR_GREY_LEVELS, _CLEAR_RATIO * typical[:2].min(), typical[2:].max())
+    return int(typical[:2].argmax()) if typical[:2].max() > bar else None
 
 
 def _contrast(sums: Floats, boxes: Floats) -> Floats:

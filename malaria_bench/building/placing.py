@@ -29,6 +29,13 @@ def place(source: Source, builder: Builder) -> dict[tuple[str, str], list[Placed
     folds = fold_patients(
         {name: (min(str(each.split) for each in own), *_stratum(own)) for name, own in patients.items()}
     )
+    if not any(field.split == "test" for field in fields):
+        fix = (
+            "Score with --split validation, or build with --resplit."
+            if any(each.split for each in source.fields)
+            else "It takes two patients of one kind."
+        )
+        source.notes.append(f"There is no test split. {fix}")
     numbered = defaultdict(list)
     for number, field in enumerate(fields, 1):
         numbered[field.config, field.split].append((number, field))

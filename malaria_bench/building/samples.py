@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.data.builder import Builder
@@ -82,9 +81,9 @@ def _name_the_rest(source: Source, builder: Builder) -> None:
             path = field.photo.path
             if not (sample := listed.get(path.stem.casefold())):
                 alone += 1
-                own_name = (
-                    path.stem if uses[path.stem] == 1 else str(PurePosixPath(field.photo.inner_path).with_suffix(""))
-                )
+                own_name = path.stem
+                if uses[path.stem] > 1:
+                    own_name = "/".join(filter(None, [field.split, field.file_name.removesuffix(path.suffix)]))
                 sample = _ROBOFLOW_COPY.sub("", own_name)
             source.fields[index] = replace(field, sample_id=sample)
     if alone:
@@ -129,15 +128,19 @@ def _share_diagnoses(source: Source) -> None:
     """What one field says of its sample holds for the others."""
     known: dict[str, Diagnosis] = {}
     for field in source.fields:
-        label, parasitemia = known.get(field.sample_id, Diagnosis())
-        if {label, field.label} == {0, 1}:
-            cause = f"belongs to the sample {field.sample_id!r}, which is labelled both positive and negative"
-            raise InputError(field.photo, cause, "Correct the labels, or the way that photos are given their sample.")
-        known[field.sample_id] = Diagnosis(
-            field.label if label is None else label, field.parasitemia if parasitemia is None else parasitemia
-        )
+        known[field.sample_id] = _merged(field, known.get(field.sample_id, Diagnosis()))
     source.fields = [_diagnosed(field, known[field.sample_id]) for field in source.fields]
 
 
+def _merged(field: RawField, other: Diagnosis) -> Diagnosis:
+    for what, own, others in zip(other._fields, (field.label, field.parasitemia), other, strict=True):
+        if None not in (own, others) and own != others:
+            cause = f"belongs to the sample {field.sample_id!r}, whose {what} is given as both {own} and {others}"
+            raise InputError(field.photo, cause, "Correct one, or the way that photos are given their sample.")
+    label = other.label if field.label is None else field.label
+    return Diagnosis(label, other.parasitemia if field.parasitemia is None else field.parasitemia)
+
+
 def _diagnosed(field: RawField, diagnosis: Diagnosis) -> RawField:
-    return replace(field, label=diagnosis.label, parasitemia=diagnosis.parasitemia)
+    label, parasitemia = _merged(field, diagnosis)
+    return replace(field, label=label, parasitemia=parasitemia)

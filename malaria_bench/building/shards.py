@@ -20,12 +20,12 @@ from malaria_bench.core.files import atomic_file, read_json, write_json
 from malaria_bench.core.labels import Classes
 from malaria_bench.core.progress import note, progress_bar
 from malaria_bench.data.fingerprint import digest, fingerprint
-from malaria_bench.data.schema import row_schema, to_table
+from malaria_bench.data.schema import image_column, row_schema, to_table
 from malaria_bench.formats.photos import suffix_of
 
 SHARD_BYTES = 256 * 2**20
 ROW_GROUP_BYTES, ROW_GROUP_ROWS = 8 * 2**20, 100  # reading one photo reads its whole row group
-_MOST_WORKERS = 4
+_MOST_WORKERS, _PHOTO_BYTES_IN_HAND = 4, 96 * 2**20
 _SPARE_BYTES = 16 * 2**20
 
 
@@ -97,7 +97,7 @@ def write_shards(plans: Sequence[Plan], classes: Classes, folder: Path) -> list[
         raise InputError(folder.parents[1], cause, "Free some space, or build on another disk with --root.")
 
     frames, stopping = FrameFinder([row.raw for plan in plans for row in plan.rows]), threading.Event()
-    with progress_bar() as bar, ThreadPoolExecutor(min(_MOST_WORKERS, os.cpu_count() or 1)) as pool:
+    with progress_bar() as bar, ThreadPoolExecutor(_workers(plans)) as pool:
         task = bar.add_task("Copying photos", total=sum(len(plan.rows) for plan in pending))
 
         def advance(rows: int) -> None:
@@ -112,6 +112,12 @@ def write_shards(plans: Sequence[Plan], classes: Classes, folder: Path) -> list[
             stopping.set()
             pool.shutdown(cancel_futures=True)
     return [receipts[plan.key] for plan in plans]
+
+
+def _workers(plans: Sequence[Plan]) -> int:
+    """Fewer for very large photos, since a worker holds several copies of one."""
+    largest = max(row.raw.photo.size for plan in plans for row in plan.rows)
+    return max(1, min(_MOST_WORKERS, os.cpu_count() or 1, _PHOTO_BYTES_IN_HAND // max(largest, 1)))
 
 
 def _finished(plans: Sequence[Plan], folder: Path) -> dict[str, Receipt]:
@@ -131,17 +137,16 @@ def _finished(plans: Sequence[Plan], folder: Path) -> dict[str, Receipt]:
 
 
 def _write(plan: Plan, classes: Classes, frames: FrameFinder, folder: Path, advance: Callable[[int], None]) -> Receipt:
-    schema, facts, path = row_schema(classes.names), [], shard_path(folder, plan)
+    schema, path = row_schema(classes.names), shard_path(folder, plan)
+    facts: list[Facts] = []
     # Photos are compressed already, and a dictionary or statistics of them would only cost time.
     options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
     with atomic_file(path) as scratch, pq.ParquetWriter(scratch, schema, **options) as writer:
         for rows in _batches(plan.rows, ROW_GROUP_BYTES, ROW_GROUP_ROWS):
-            fitted = [fit(row, frames) for row in rows]
-            images = [
-                {"bytes": content, "path": f"{field.image_id}{suffix_of(content)}"} for field, content, _ in fitted
-            ]
-            writer.write_table(to_table([field for field, _, _ in fitted], images, schema))
-            facts += [each for _, _, each in fitted]
+            labels, photos, checked = zip(*(fit(row, frames) for row in rows), strict=True)
+            paths = [f"{field.image_id}{suffix_of(content)}" for field, content in zip(labels, photos, strict=True)]
+            writer.write_table(to_table(labels, image_column(photos, paths), schema))
+            facts += checked
             advance(len(rows))
     content_hash = fingerprint((each.digest + each.pixels_digest for each in facts), classes)
     receipt = Receipt(f"{plan.config}/{plan.split}-{plan.index:05d}-{content_hash}.parquet", path.stat().st_size, facts)

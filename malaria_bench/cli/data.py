@@ -24,7 +24,7 @@ def _show(result: Any, as_json: bool) -> None:
 @commands.command()
 def build(
     name: Annotated[str, typer.Argument(help="A known dataset, a builder's TOML file, or a new name with --format.")],
-    raw: Annotated[list[Path], typer.Option(help="The download: a folder or a zip file. May repeat.")],
+    raw: Annotated[list[Path] | None, typer.Option(help="The download: a folder or a zip file. May repeat.")] = None,
     root: Root = None,
     format: Annotated[Format | None, typer.Option(case_sensitive=False, help="The format of your own data.")] = None,
     download: Annotated[bool, typer.Option("--download", help="Fetch the source's files into --raw first.")] = False,
@@ -37,6 +37,9 @@ def build(
         str | None,
         typer.Option(help="A regular expression that finds the patient in a photo's name, or `folder` for its folder."),
     ] = None,
+    resplit: Annotated[
+        bool, typer.Option("--resplit", help="Ignore the source's split, and split by patient.")
+    ] = False,
     boxes_on: Annotated[
         Literal["stored", "upright"] | None,
         typer.Option(help="Which way up the boxes were drawn, on photos with an EXIF orientation. Default: found out."),
@@ -55,26 +58,26 @@ def build(
     """Turn a download, or your own COCO, VOC or YOLO data, into a dataset."""
     from malaria_bench.building.build import build
 
-    print(
-        build(
-            name,
-            raw,
-            root=root,
-            format=format,
-            download=download,
-            allow_partial=allow_partial,
-            classes=classes or (),
-            white_cells=white_cells or (),
-            patient=patient,
-            boxes_on=boxes_on,
-            object_size=object_size,
-            version=version,
-            reader=reader,
-            save_as=save_as,
-            transfer=transfer,
-            corrections=corrections,
-        )
+    built = build(
+        name,
+        raw or (),
+        root=root,
+        format=format,
+        download=download,
+        allow_partial=allow_partial,
+        classes=classes or (),
+        white_cells=white_cells or (),
+        patient=patient,
+        resplit=resplit,
+        boxes_on=boxes_on,
+        object_size=object_size,
+        version=version,
+        reader=reader,
+        save_as=save_as,
+        transfer=transfer,
+        corrections=corrections,
     )
+    print(built.summary)
 
 
 @commands.command("list")

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from malaria_bench.core.boxes import centres
+from malaria_bench.core.labels import Objects
 from malaria_bench.data.store import StoredSplit
-from malaria_bench.formats.overlay import PALETTE, category_colours, draw_boxes, write_label
+from malaria_bench.formats.overlay import category_colours, draw_boxes, write_label
 from malaria_bench.formats.photos import Pixels, decode, resize
 
 _COLUMNS, _MOST_FIELDS = 4, 12
@@ -48,18 +49,12 @@ def _cell(split: StoredSplit, row: int) -> Pixels:
     cell = np.full((_GAP + _HEIGHT + side + _GAP, _WIDTH + _GAP, 3), 255, np.uint8)
     scale = min(_WIDTH / field.width, _HEIGHT / field.height)
     whole = resize(pixels, (max(1, round(field.width * scale)), max(1, round(field.height * scale))))
-    cell[_GAP : _GAP + whole.shape[0], _GAP : _GAP + whole.shape[1]] = draw_boxes(
-        whole, objects.boxes * scale, colours or PALETTE[0]
-    )
+    cell[_GAP : _GAP + whole.shape[0], _GAP : _GAP + whole.shape[1]] = draw_boxes(whole, objects.boxes * scale, colours)
     write_label(
         cell, f"{split.used.split}: {field.file_name[-40:]}", (_GAP, _GAP + 2 * _TEXT - 6), _WHITE, height=_TEXT
     )
 
-    # One box of each class before a second of any, and regions to ignore last.
-    turns = [
-        int((objects.categories[:index] == category).sum()) for index, category in enumerate(objects.categories[:500])
-    ]
-    for place, index in enumerate(np.lexsort([turns, objects.crowd[:500]])[:_CLOSE_UPS]):
+    for place, index in enumerate(_worth_a_look(objects)[:_CLOSE_UPS]):
         box = objects.boxes[index : index + 1]
         window = int(min(max(2.5 * box[0, 2:].max(), 16), field.width, field.height))
         left, top = np.clip(centres(box)[0] - window / 2, 0, [field.width - window, field.height - window]).astype(int)
@@ -67,3 +62,10 @@ def _cell(split: StoredSplit, row: int) -> Pixels:
         shown = draw_boxes(crop, (box - [left, top, 0, 0]) * (side - 2) / window, colours[index], thickness=2)
         cell[_GAP + _HEIGHT + 2 : _GAP + _HEIGHT + side, _GAP + place * side : _GAP + (place + 1) * side - 2] = shown
     return cell
+
+
+def _worth_a_look(objects: Objects) -> list[int]:
+    """One box of each class before a second of any, and then one region to ignore."""
+    by_class = [np.flatnonzero(~objects.crowd & (objects.categories == each)) for each in np.unique(objects.categories)]
+    in_turn = [int(rows[turn]) for turn in range(_CLOSE_UPS) for rows in by_class if turn < len(rows)]
+    return in_turn + np.flatnonzero(objects.crowd)[:1].tolist()

@@ -55,7 +55,17 @@ def row_schema(classes: Sequence[str]) -> pa.Schema:
     return pa.schema(columns, {"huggingface": msgspec.json.encode({"info": {"features": features}})})
 
 
-def to_table(fields: Sequence[Field], images: pa.Array | list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
+def image_column(photos: Sequence[bytes], paths: Sequence[str]) -> pa.ChunkedArray:
+    """One chunk a photo, each a view of its bytes: converting a list would copy them all."""
+    chunks = []
+    for content, path in zip(photos, paths, strict=True):
+        buffers = [None, pa.py_buffer(np.array([0, len(content)], np.int32)), pa.py_buffer(content)]
+        parts = [pa.Array.from_buffers(pa.binary(), 1, buffers), pa.array([path])]
+        chunks.append(pa.StructArray.from_arrays(parts, fields=list(_IMAGE)))
+    return pa.chunked_array(chunks, _IMAGE)
+
+
+def to_table(fields: Sequence[Field], images: pa.ChunkedArray | list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
     columns = {name: [getattr(field, name) for field in fields] for name in (*_PLAIN_COLUMNS, "budget")}
     columns["objects"] = [
         {"bbox": each.boxes.tolist(), "category": each.categories.tolist(), "iscrowd": each.crowd.astype(int).tolist()}

@@ -1,6 +1,7 @@
 """Reads a built dataset's shards in place."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -123,7 +124,9 @@ def datasets_folder(root: PathLike | None) -> Path:
 
 def open_dataset(dataset: PathLike, root: PathLike | None = None) -> StoredDataset:
     """Open `NAME`, a folder or a Hub id (`OWNER/NAME[@REVISION]`), with `:CONFIG` after it where it has several."""
-    name, _, config = str(dataset).partition(":")
+    name, config = os.fspath(dataset), ""
+    if not Path(name).is_dir() and (parts := re.fullmatch(r"(.+):([\w.-]+)", name)):  # a path may hold a colon too
+        name, config = parts.groups()
     folder, snapshot = _locate(name, root)
     manifest = read_stored(folder / MANIFEST_FILE, Manifest, DATASET_VERSION)
     if config and config not in manifest.configs:
@@ -132,7 +135,7 @@ def open_dataset(dataset: PathLike, root: PathLike | None = None) -> StoredDatas
 
 
 def _locate(name: str, root: PathLike | None) -> tuple[Path, Snapshot | None]:
-    for folder in (datasets_folder(root) / name, Path(name)):
+    for folder in (datasets_folder(root) / name.removeprefix("malaria_bench/"), Path(name)):
         if (folder / MANIFEST_FILE).is_file():
             return folder, None
     if is_hub_id(name):

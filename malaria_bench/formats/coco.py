@@ -24,10 +24,13 @@ class CocoImage(msgspec.Struct, gc=False):
     height: int | None = None
     sample_id: Id | None = None
     annotated: bool = True
-    label: int | None = None
+    label: Any = None
     parasitemia: float | None = None
     region_id: Id | None = None
     box_source: str | None = None
+
+    def __post_init__(self) -> None:
+        self.label = int(self.label) if self.label in (0, 1) else None  # other tools put other things under this key
 
 
 class _Annotation(msgspec.Struct, gc=False):

@@ -53,7 +53,8 @@ def write_label(canvas: Pixels, text: str, bottom_left: tuple[int, int], colour:
         return
     font, weight = cv2.FONT_HERSHEY_SIMPLEX, max(1, height // 12)
     scale = cv2.getFontScaleFromHeight(font, height, weight)
-    (width, ascent), descent = cv2.getTextSize(text, font, scale, weight)
+    width = cv2.getTextSize(text, font, scale, weight)[0][0]
+    (_, ascent), descent = cv2.getTextSize("Hg", font, scale, weight)
     left = max(0, min(bottom_left[0], canvas.shape[1] - width - 4))
     bottom = max(bottom_left[1], ascent + descent + 2)
     cv2.rectangle(canvas, (left, bottom - ascent - descent - 2), (left + width + 4, bottom), colour, cv2.FILLED)

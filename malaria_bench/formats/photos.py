@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -146,7 +147,7 @@ def _strip(content: bytes, where: object) -> BarePhoto:
 def _convert(content: bytes) -> Pixels:
     image = Image.open(BytesIO(content))
     if image.mode.startswith(("I", "F")):
-        return _to_8_bits(np.repeat(np.asarray(image)[..., None], 3, axis=2))
+        return np.repeat(_to_8_bits(np.asarray(image))[..., None], 3, axis=2)
     if image.mode in ("RGB", "RGBA") and image.format in ("PNG", "TIFF"):
         # Pillow keeps only the high byte of 16-bit colour, which is nearly black from a 12-bit camera.
         deep = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
@@ -155,10 +156,11 @@ def _convert(content: bytes) -> Pixels:
     return np.array(image.convert("RGB"))
 
 
-def _to_8_bits(values: NDArray[np.generic]) -> Pixels:
+def _to_8_bits(values: NDArray[Any]) -> Pixels:
     """Scale by the narrowest usual range that holds the values: a film's background is near its camera's white."""
-    floats = np.nan_to_num(values.astype(np.float32), copy=False)
-    brightest = float(floats.max())
+    brightest = float(np.max(values, where=np.isfinite(values), initial=0))
     white = next((top for top in (1, 255, 1023, 4095, 65535) if brightest <= top), brightest)
-    floats *= 255 / white
-    return floats.round(out=floats).clip(0, 255, out=floats).astype(np.uint8)
+    pixels = np.empty(values.shape, np.uint8)
+    for band in (slice(top, top + 256) for top in range(0, len(values), 256)):  # so that no photo is held as floats
+        pixels[band] = np.nan_to_num(values[band] * np.float32(255 / white)).clip(0, 255).round()
+    return pixels

@@ -11,7 +11,7 @@ from malaria_bench.core.labels import Objects
 from malaria_bench.data.builder import Builder
 from malaria_bench.data.manifest import SPLITS
 from malaria_bench.formats.coco import Coco, CocoImage, parse_coco
-from malaria_bench.sources.layout import best_by_ending, folders_that_differ, split_named
+from malaria_bench.sources.layout import best_by_ending, folders_that_differ, split_named, without_lone_split
 from malaria_bench.sources.records import RawField, Source
 from malaria_bench.sources.tree import RawFile, RawTree, plain_path
 
@@ -43,7 +43,7 @@ def read(tree: RawTree, builder: Builder) -> Source:
     for photo in tree.photos:
         if photo not in used:
             source.findings.add("Photos that no COCO file lists, left out", photo)
-    return source
+    return without_lone_split(source)
 
 
 def _annotation_files(tree: RawTree, source: Source) -> dict[RawFile, str | None]:
@@ -94,10 +94,8 @@ def _find_photo(image: CocoImage, file: RawFile, split: str | None, photos: dict
 
 
 def _field(image: CocoImage, photo: RawFile, split: str | None, objects: Objects, file: RawFile) -> RawField:
-    if image.label not in (0, 1, None) or not 0 <= (image.parasitemia or 0) < np.inf:
-        raise InputError(
-            file, f"gives image {image.id} a label or parasitemia out of range", "A label is 1, 0 or null."
-        )
+    if not 0 <= (image.parasitemia or 0) < np.inf:
+        raise InputError(file, f"gives image {image.id} a parasitemia below 0", "Write parasites per µL, or null.")
     return RawField(
         photo=photo,
         file_name=image.file_name,

@@ -19,6 +19,7 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 SPLIT_LISTS = rf"({'|'.join(_SPLIT_WORDS)})\.txt"
+CLASS_LISTS = r"(_?classes|labels)\.txt|[^/]+\.(names|labels)"
 _ROLE_FOLDER = re.compile(r"(jpeg)?images?|imgs?|photos|labels?|annotations?|anns?|xmls?|txts?")
 
 
@@ -49,7 +50,7 @@ def _shared_start(*paths: Sequence[str]) -> int:
 
 
 def read_class_list(tree: RawTree) -> list[str]:
-    file = tree.first(r"classes\.txt|[^/]+\.names")
+    file = tree.first(CLASS_LISTS)
     return [line.strip() for line in file.read_text().splitlines() if line.strip()] if file else []
 
 
@@ -83,6 +84,14 @@ def read_pairs(tree: RawTree, annotations: Sequence[RawFile], parse: Callable[[R
         else:
             source.findings.add("Photos without an annotation file, kept as unannotated", photo)
             source.fields.append(field)
+    return without_lone_split(source)
+
+
+def without_lone_split(source: Source) -> Source:
+    """Labelling tools call everything `train`, which is no split at all."""
+    if {field.split for field in source.fields} == {"train"}:
+        source.fields = [replace(field, split=None) for field in source.fields]
+        source.notes.append("The source has only a training split, so it is split here, by patient.")
     return source
 
 

@@ -7,7 +7,7 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Objects
 from malaria_bench.data.builder import Builder
 from malaria_bench.formats.yolo import parse_yolo
-from malaria_bench.sources.layout import SPLIT_LISTS, Annotation, read_class_list, read_pairs
+from malaria_bench.sources.layout import CLASS_LISTS, SPLIT_LISTS, Annotation, read_class_list, read_pairs
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawFile, RawTree
 
@@ -21,7 +21,7 @@ class _DataYaml(msgspec.Struct):
 
 def read(tree: RawTree, builder: Builder) -> Source:
     names = _names_in_yaml(tree) or read_class_list(tree)
-    other_text = set(tree.named(rf"{SPLIT_LISTS}|(classes|trainval|readme[^/]*|licen[cs]e)\.txt"))
+    other_text = set(tree.named(rf"{SPLIT_LISTS}|{CLASS_LISTS}|(trainval|readme[^/]*|licen[cs]e)\.txt"))
 
     def annotation(file: RawFile) -> Annotation:
         categories, boxes, _ = parse_yolo(file.read_text(), file)
