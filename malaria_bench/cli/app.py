@@ -1,6 +1,7 @@
 """The `malaria-bench` command."""
 
 import sys
+import traceback
 from typing import Annotated, NoReturn
 
 import typer
@@ -31,6 +32,7 @@ def _describe(
 
 
 def _refuse(error: InputError) -> NoReturn:
+    traceback.clear_frames(sys.exc_info()[2])  # closes any progress bar, so that the message comes last
     note(f"error: {error}")
     sys.exit(2)
 

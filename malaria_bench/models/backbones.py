@@ -1,0 +1,45 @@
+"""Feature extractors from timm, with weights from the Hugging Face Hub."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from malaria_bench.core.errors import InputError
+
+
+class Backbone(nn.Module):
+    """A timm network that takes RGB from 0 to 1 and gives one feature map per stride."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, strides: Sequence[int], *, pretrained: bool) -> None:
+        super().__init__()
+        self.body = _create(name, _levels(name, strides), pretrained)
+        self.channels: list[int] = self.body.feature_info.channels()
+        for statistic in ("mean", "std"):
+            self.register_buffer(statistic, torch.tensor(self.body.pretrained_cfg[statistic]).view(1, 3, 1, 1))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return self.body((images - self.mean) / self.std)
+
+
+def _levels(name: str, strides: Sequence[int]) -> list[int]:
+    try:
+        with torch.device("meta"):
+            outline: Any = timm.create_model(name, features_only=True)
+        return [outline.feature_info.reduction().index(stride) for stride in strides]
+    except (RuntimeError, ValueError) as error:
+        cause = f"is not a timm network with feature maps at strides {list(strides)} ({error})"
+        raise InputError(f"backbone {name!r}", cause, "Name one such as resnet18.tv_in1k.") from error
+
+
+def _create(name: str, levels: list[int], pretrained: bool) -> Any:
+    try:
+        return timm.create_model(name, features_only=True, out_indices=levels, pretrained=pretrained)
+    except (OSError, RuntimeError) as error:
+        fix = "Connect to huggingface.co once, or ask for a random start with --set pretrained=false."
+        raise InputError(f"backbone {name!r}", f"its pretrained weights cannot be loaded ({error})", fix) from error

@@ -1,0 +1,99 @@
+"""The `fast` detector: a heat map of centres at stride 8, with a box and a stage read off each peak."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from malaria_bench.core.labels import Classes, Objects
+from malaria_bench.models.backbones import Backbone
+from malaria_bench.models.centre_targets import STRIDE, centre_targets
+from malaria_bench.models.detector import Detector, Found
+
+HEAD_WIDTH = 64
+INITIAL_HEAT = 0.02
+
+
+def _conv_block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class CentreDetector(Detector):
+    """All parasite classes share one heat map, so that a rare stage is found as readily as a common one.
+
+    White cells have a second. A softmax then shares a peak's score among the classes of its map.
+    """
+
+    map_of_class: Tensor
+
+    def __init__(self, classes: Classes, backbone: str, *, object_size: float, pretrained: bool) -> None:
+        super().__init__()
+        self.object_size = object_size
+        self.maps = [int(classes.is_white_cell(category)) for category in classes.scored]
+        self.register_buffer("map_of_class", torch.tensor(self.maps), persistent=False)
+        self.widths = [max(self.maps) + 1, 4, len(self.maps)]
+        self.backbone = Backbone(backbone, (STRIDE, 2 * STRIDE), pretrained=pretrained)
+        fine, coarse = self.backbone.channels
+        self.context = _conv_block(coarse, fine, 1)
+        self.neck = _conv_block(fine, HEAD_WIDTH, 3)
+        self.head = nn.Conv2d(HEAD_WIDTH, sum(self.widths), 1)
+        nn.init.normal_(self.head.weight, std=0.01)
+        self.head.bias = nn.Parameter(torch.zeros(sum(self.widths)))
+        nn.init.constant_(self.head.bias[: self.widths[0]], math.log(INITIAL_HEAT))
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Per cell: heat logits; the box as centre in pixels and log size over `object_size`; class logits."""
+        fine, coarse = self.backbone(images)
+        features = self.neck(fine + functional.interpolate(self.context(coarse), size=fine.shape[2:]))
+        with torch.autocast(images.device.type, enabled=False):  # bfloat16 would tie scores and blur boxes
+            heat, boxes, classes = self.head(features.float()).split(self.widths, dim=1)
+        rows, columns = (torch.arange(cells, device=images.device) + 0.5 for cells in heat.shape[2:])
+        centres = (boxes[:, :2] + torch.stack(torch.meshgrid(columns, rows, indexing="xy"))) * STRIDE
+        return heat, torch.cat([centres, boxes[:, 2:]], dim=1), classes
+
+    def losses(self, images: Tensor, objects: Sequence[Objects]) -> dict[str, Tensor]:
+        heat, boxes, classes = self(images)
+        wanted = centre_targets(objects, self.maps, heat.shape[2:], images.device)
+        count = max(wanted.objects, 1)
+        # Quality focal loss (Li et al. 2020): cross-entropy to a soft target, weighted by the squared miss.
+        misses = functional.binary_cross_entropy_with_logits(heat, wanted.heat, reduction="none")
+        misses = misses * (heat.sigmoid() - wanted.heat) ** 2 * wanted.counted
+
+        image, row, column = wanted.cells
+        found, size = boxes[image, :, row, column], wanted.boxes[:, 2:]
+        centre_error = 2 * (found[:, :2] - wanted.boxes[:, :2]).abs() / size
+        size_error = (found[:, 2:] - (size / self.object_size).log()).abs()
+        rivals = self._own_map_only(classes[image, :, row, column], self.map_of_class[wanted.classes])
+        class_error = functional.cross_entropy(rivals, wanted.classes, reduction="none")
+        return {
+            "heat": misses.sum() / count,
+            "box": ((centre_error + size_error).sum(dim=1) * wanted.weights).sum() / count,
+            "class": (class_error * wanted.weights).sum() / count,
+        }
+
+    def detect(self, images: Tensor, min_score: float) -> list[Found]:
+        heat, boxes, classes = self(images)
+        values = torch.cat([boxes, classes], dim=1)
+        return [self._read_peaks(*each, min_score) for each in zip(heat.sigmoid(), values, strict=True)]
+
+    def _read_peaks(self, heat: Tensor, values: Tensor, min_score: float) -> Found:
+        is_peak = (heat == functional.max_pool2d(heat, 3, 1, 1)) & (heat >= min_score)
+        maps, rows, columns = is_peak.nonzero(as_tuple=True)
+        # The nine cells around a peak vote, each by its squared heat.
+        near = torch.arange(3, device=heat.device)
+        near_rows, near_columns = rows[:, None, None] + near[:, None], columns[:, None, None] + near
+        votes = functional.pad(heat, (1, 1, 1, 1))[maps[:, None, None], near_rows, near_columns] ** 2
+        opinions = functional.pad(values, (1, 1, 1, 1))[:, near_rows, near_columns]
+        agreed = ((opinions * votes).sum(dim=(2, 3)) / votes.sum(dim=(1, 2))).T
+
+        half = agreed[:, 2:4].exp() * self.object_size / 2
+        corners = torch.cat([agreed[:, :2] - half, agreed[:, :2] + half], dim=1)
+        scores = heat[maps, rows, columns, None] * self._own_map_only(agreed[:, 4:], maps).softmax(dim=1)
+        peaks, found_classes = (scores >= min_score).nonzero(as_tuple=True)
+        return Found(corners[peaks], found_classes + 1, scores[peaks, found_classes])
+
+    def _own_map_only(self, class_logits: Tensor, maps: Tensor) -> Tensor:
+        return class_logits.masked_fill(self.map_of_class != maps[:, None], -math.inf)

@@ -1,0 +1,29 @@
+"""What training and prediction ask of any detector."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from malaria_bench.core.labels import Objects
+
+
+class Found(NamedTuple):
+    """One image's detections."""
+
+    corners: Tensor  # (N, 4) x0, y0, x1, y1
+    categories: Tensor  # from 1
+    scores: Tensor
+
+
+class Detector(nn.Module, ABC):
+    """Images are (N, 3, H, W) RGB from 0 to 1, and boxes are in their pixels."""
+
+    @abstractmethod
+    def losses(self, images: Tensor, objects: Sequence[Objects]) -> dict[str, Tensor]:
+        """Named losses. Inside a crowd box, finding its class is neither right nor wrong."""
+
+    @abstractmethod
+    def detect(self, images: Tensor, min_score: float) -> list[Found]:
+        """Every detection above `min_score`, however many. Overlapping ones are merged by the caller."""

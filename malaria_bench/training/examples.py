@@ -1,0 +1,73 @@
+"""Training fields, stripped to what a method may see."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from malaria_bench.core.boxes import sides
+from malaria_bench.core.labels import Classes, Field, Objects
+from malaria_bench.data.budgets import in_budget
+from malaria_bench.data.store import StoredSplit
+
+
+@dataclass(frozen=True)
+class Example:
+    """A photo and its boxes, in the run's categories. It has no file name, since M5's names give the labels away."""
+
+    dataset: str
+    width: int
+    height: int
+    read: Callable[[], bytes]
+    objects: Objects
+
+
+def merge_classes(every: Sequence[Classes]) -> Classes:
+    """The classes that a run learns: those that any of its datasets labels fully, matched by name."""
+    names: dict[str, str] = {}
+    white_cells = []
+    for classes in every:
+        for category in classes.scored:
+            name = classes.names[category - 1]
+            if name.casefold() not in names:
+                names[name.casefold()] = name
+                white_cells += [name] * classes.is_white_cell(category)
+    return Classes(tuple(names.values()), tuple(white_cells))
+
+
+def category_map(source: Classes, target: Classes) -> np.ndarray:
+    """Indexed by a source category, gives the target's of the same name; 0 where either does not score it."""
+    by_name = {target.names[category - 1].casefold(): category for category in target.scored}
+    mapping = np.zeros(len(source.names) + 1, np.int64)
+    for category in source.scored:
+        mapping[category] = by_name.get(source.names[category - 1].casefold(), 0)
+    return mapping
+
+
+def labelled_examples(split: StoredSplit, classes: Classes, budget: int, draw: int) -> list[Example]:
+    """The fields whose boxes the budget pays for."""
+    mapping = category_map(split.classes, classes)
+    # A dataset that boxes no white cells still shows them, and finding one there is no mistake.
+    partly = {name.casefold() for name in split.classes.partly_labelled}
+    unlabelled = [
+        category
+        for category, name in enumerate(classes.names, 1)
+        if category not in mapping and (classes.is_white_cell(category) or name.casefold() in partly)
+    ]
+    return [
+        Example(
+            split.used.name, field.width, field.height, partial(split.photo, row), _objects(field, mapping, unlabelled)
+        )
+        for row, field in enumerate(split.fields)
+        if in_budget(field, budget, draw)
+    ]
+
+
+def _objects(field: Field, mapping: np.ndarray, unlabelled: list[int]) -> Objects:
+    kept = field.objects[(mapping[field.objects.categories] > 0) & (sides(field.objects.boxes) > 0)]
+    return Objects(
+        np.concatenate([kept.boxes, np.tile([0.0, 0.0, field.width, field.height], (len(unlabelled), 1))]),
+        np.concatenate([mapping[kept.categories], np.array(unlabelled, np.int64)]),
+        np.concatenate([kept.crowd, np.ones(len(unlabelled), bool)]),
+    )

@@ -1,0 +1,91 @@
+"""Boxes, counts and overlays for photos that belong to no dataset."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from malaria_bench.core.detections import sidecar_path
+from malaria_bench.core.errors import InputError
+from malaria_bench.core.files import PathLike, write_bytes
+from malaria_bench.core.labels import Classes, Field
+from malaria_bench.core.progress import track
+from malaria_bench.formats.names import export_stems
+from malaria_bench.formats.overlay import category_colours, draw_boxes
+from malaria_bench.formats.photos import PHOTO_SUFFIXES, Pixels, encode, read_photo, resize
+from malaria_bench.formats.submissions import write_submission
+from malaria_bench.formats.tables import format_table
+from malaria_bench.training.finder import Boxes
+from malaria_bench.training.sizing import Photo, ScaledFinder
+from malaria_bench.training.split_prediction import gather
+
+_OVERLAYS = ".overlays"
+
+
+def counts_path(out: Path) -> Path:
+    return out.with_name(f"{out.name}.counts.csv")
+
+
+def overlays_path(out: Path) -> Path:
+    return out.with_name(out.name + _OVERLAYS)
+
+
+def find_photos(given: Sequence[PathLike]) -> list[Path]:
+    """The files named, and the photos at any depth in the folders named, each once."""
+    paths: dict[Path, Path] = {}
+    for each in map(Path, given):
+        found = (
+            sorted(path for path in each.rglob("*") if _is_photo(path.relative_to(each))) if each.is_dir() else [each]
+        )
+        if not found:
+            raise InputError(each, "holds no photos", f"Photos end in {', '.join(PHOTO_SUFFIXES)}.")
+        paths |= {path.resolve(): path for path in found}
+    return list(paths.values())
+
+
+def _is_photo(path: Path) -> bool:
+    unwanted = any(part.startswith(".") or part.endswith(_OVERLAYS) for part in path.parts)
+    return path.suffix.lower() in PHOTO_SUFFIXES and not unwanted
+
+
+def predict_loose(
+    finder: ScaledFinder, paths: Sequence[Path], out: Path, threshold: float, object_size: float | None
+) -> None:
+    # Every photo is read once first, so that a damaged one stops the job before anything is written.
+    shapes = [read_photo(path).shape for path in track(paths, "Reading photos")]
+    photos = [
+        Photo(width, height, partial(_load, path)) for path, (height, width, _) in zip(paths, shapes, strict=True)
+    ]
+    fields = [
+        Field(image_id=number, file_name=path.as_posix(), width=photo.width, height=photo.height, sample_id="")
+        for number, (path, photo) in enumerate(zip(paths, photos, strict=True), 1)
+    ]
+    sizes = finder.object_sizes(photos, (), object_size)
+    found = [finder.find(*each) for each in track(zip(photos, sizes, strict=True), "Predicting", len(photos))]
+
+    classes = finder.classes
+    detections = gather(found, [field.image_id for field in fields], classes, classes)
+    sidecar_path(out).unlink(missing_ok=True)
+    write_submission(out, detections, fields, classes, by_name=True)
+    counted = [boxes[boxes.scores >= threshold] for boxes in found]
+    rows = [[field.file_name, *_counts(boxes, classes)] for field, boxes in zip(fields, counted, strict=True)]
+    write_bytes(counts_path(out), format_table(["file_name", "all parasites", *classes.names], rows))
+    stems = export_stems([field.file_name for field in fields])
+    for path, stem, boxes in track(zip(paths, stems, counted, strict=True), "Drawing overlays", len(paths)):
+        write_bytes(overlays_path(out) / f"{stem}.jpg", encode(_overlay(read_photo(path), boxes, classes), ".jpg"))
+
+
+def _load(path: Path, shape: tuple[int, int]) -> Pixels:
+    return resize(read_photo(path), shape)
+
+
+def _counts(boxes: Boxes, classes: Classes) -> list[int]:
+    by_category = np.bincount(boxes.categories, minlength=len(classes.names) + 1)
+    return [int(by_category[classes.parasites].sum()), *by_category[1:].tolist()]
+
+
+def _overlay(pixels: Pixels, found: Boxes, classes: Classes) -> Pixels:
+    named = len(classes.parasites) > 1  # one parasite class needs no caption, which would hide a dense field
+    labels = [classes.names[category - 1] * named for category in found.categories]
+    return draw_boxes(pixels, found.boxes, category_colours(found.categories), labels)

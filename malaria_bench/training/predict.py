@@ -1,0 +1,94 @@
+"""`predict`: from a run to a submission, or to counts and overlays for loose photos."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from malaria_bench.core.detections import Sidecar, sidecar_path, write_sidecar
+from malaria_bench.core.errors import InputError
+from malaria_bench.core.files import PathLike
+from malaria_bench.core.progress import track
+from malaria_bench.data.store import StoredDataset, open_dataset
+from malaria_bench.formats.submissions import submission_format, write_submission
+from malaria_bench.training.detectors import create_detector
+from malaria_bench.training.device import choose_compute
+from malaria_bench.training.finder import Finder
+from malaria_bench.training.loose_photos import find_photos, predict_loose
+from malaria_bench.training.run import Run, RunRecord
+from malaria_bench.training.settings import Settings
+from malaria_bench.training.sizing import ScaledFinder
+from malaria_bench.training.split_prediction import check_classes, gather, split_photos
+
+
+def predict(
+    run: PathLike,
+    images: PathLike | Sequence[PathLike] = (),
+    *,
+    out: PathLike,
+    data: PathLike | None = None,
+    split: str = "test",
+    object_size: float | None = None,
+    device: str = "auto",
+    root: PathLike | None = None,
+) -> Path:
+    """Write the detections for a dataset's split, or for photos and folders of them, to `out`, and return its path.
+
+    Loose photos also get a table of counts and a folder of overlays, beside `out`.
+    """
+    images = [images] if isinstance(images, str | os.PathLike) else images
+    if bool(images) == (data is not None):
+        raise InputError("predict", "takes either --data or photos", "Give one of the two.")
+    if object_size is not None and not (math.isfinite(object_size) and object_size >= 1):
+        raise InputError(f"--object-size {object_size}", "is not a size", "Give a parasite's width in pixels.")
+    out, stored = Path(out), Run(Path(run))
+    submission_format(out)
+    record = stored.read()
+    if not record.finished:
+        raise InputError(run, "has not finished training", "Run its `train` command again, to resume it.")
+    if out.resolve() in (stored.record_file.resolve(), stored.log_file.resolve()):
+        raise InputError(out, "is part of the run", "Choose another --out.")
+    if data is None:
+        paths = find_photos(images)
+        predict_loose(_load_finder(stored, record, device), paths, out, record.threshold, object_size)
+        predicted_on = None
+    else:
+        dataset = open_dataset(data, root)
+        predicted_on = dataset.split(split).used
+        _predict_split(_load_finder(stored, record, device), record, dataset, split, out, object_size)
+    sidecar = Sidecar(
+        threshold=record.threshold,
+        threshold_fitted_on=record.threshold_fitted_on,
+        predicted_on=predicted_on,
+        provenance=record.provenance,
+    )
+    write_sidecar(out, sidecar)
+    return out
+
+
+def _load_finder(run: Run, record: RunRecord, device: str) -> ScaledFinder:
+    try:
+        settings = msgspec.convert(record.provenance.settings, Settings)
+    except msgspec.ValidationError as error:
+        raise InputError(run.record_file, f"its settings are damaged ({error})", "Copy the run again.") from error
+    detector = create_detector(settings, record.classes, record.scale, pretrained=False)
+    run.load_weights(detector)
+    compute = choose_compute(device, settings.precision)
+    return ScaledFinder(Finder(compute.place(detector).eval(), compute, settings), record.classes, record.scale)
+
+
+def _predict_split(
+    finder: ScaledFinder, record: RunRecord, dataset: StoredDataset, name: str, out: Path, object_size: float | None
+) -> None:
+    split = dataset.split(name)
+    check_classes(record.classes, split)
+    own = {used.name for used in record.provenance.trained_on if used.fingerprint == dataset.fingerprint("train")}
+    cameras = [camera for camera in record.scale.cameras if camera.dataset in own and object_size is None]
+    photos = split_photos(split)
+    sizes = finder.object_sizes(photos, cameras, object_size or split.object_size)
+    found = [finder.find(*each) for each in track(zip(photos, sizes, strict=True), "Predicting", len(photos))]
+    detections = gather(found, [field.image_id for field in split.fields], record.classes, split.classes)
+    sidecar_path(out).unlink(missing_ok=True)  # an older run's record must never describe these boxes
+    write_submission(out, detections, split.fields, split.classes)

@@ -1,0 +1,88 @@
+"""How large parasites are in each camera's photos, and so how much to resize them."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from malaria_bench.core.boxes import sides
+from malaria_bench.core.labels import Classes
+from malaria_bench.training.examples import Example
+
+# Photos whose short sides are within this ratio count as one camera's.
+SAME_CAMERA = 1.3
+# A camera with fewer boxes than this, in a dataset that has more, borrows its neighbour's measure.
+ENOUGH_BOXES = 5
+
+
+class Camera(msgspec.Struct, frozen=True):
+    """Photos of about one size in one dataset. Datasets mix phones, with parasites three times as wide in some."""
+
+    dataset: str
+    short_side: int
+    object_size: float
+
+    def distance(self, short_side: int) -> float:
+        return abs(math.log(short_side / self.short_side))
+
+    def took(self, short_side: int) -> bool:
+        return self.distance(short_side) <= math.log(SAME_CAMERA)
+
+
+class Scale(msgspec.Struct, frozen=True):
+    working_size: float  # a typical parasite's side as the network sees it
+    cameras: tuple[Camera, ...]
+
+    def nearest(self, dataset: str, short_side: int) -> Camera:
+        own = [camera for camera in self.cameras if camera.dataset == dataset]
+        return min(own, key=lambda camera: camera.distance(short_side))
+
+    def zoom(self, example: Example) -> float:
+        return self.working_size / self.nearest(example.dataset, min(example.width, example.height)).object_size
+
+
+def group_by_camera(short_sides: Sequence[int]) -> list[list[int]]:
+    """Positions in `short_sides`, grouped by similar size."""
+    groups: list[list[int]] = []
+    for position in sorted(range(len(short_sides)), key=short_sides.__getitem__):
+        if not groups or short_sides[position] > SAME_CAMERA * short_sides[groups[-1][0]]:
+            groups.append([])
+        groups[-1].append(position)
+    return groups
+
+
+def measure_scale(
+    examples: Sequence[Example],
+    classes: Classes,
+    nominal_sizes: Mapping[str, float | None],
+    *,
+    working_size: float,
+    max_zoom: float,
+) -> Scale:
+    """Take the scale from the examples' parasites, or from a dataset's nominal size where they hold none."""
+    cameras: list[Camera] = []
+    for dataset, nominal in nominal_sizes.items():
+        own = [example for example in examples if example.dataset == dataset]
+        cameras += _cameras(dataset, own, classes, nominal or working_size)
+    smallest = min(camera.object_size for camera in cameras)
+    return Scale(min(working_size, max_zoom * smallest), tuple(cameras))
+
+
+def _cameras(dataset: str, examples: list[Example], classes: Classes, nominal: float) -> list[Camera]:
+    short_sides = [min(example.width, example.height) for example in examples]
+    groups = group_by_camera(short_sides)
+    seen = [_parasite_sides((examples[position] for position in group), classes) for group in groups]
+    enough = min(ENOUGH_BOXES, max(map(len, seen), default=0))
+    return [
+        Camera(dataset, short_sides[group[len(group) // 2]], float(np.median(sizes)) if len(sizes) else nominal)
+        for group, sizes in zip(groups, seen, strict=True)
+        if len(sizes) >= enough
+    ]
+
+
+def _parasite_sides(examples: Iterable[Example], classes: Classes) -> np.ndarray:
+    every = (example.objects for example in examples)
+    return np.concatenate(
+        [sides(objects.boxes[~objects.crowd & np.isin(objects.categories, classes.parasites)]) for objects in every]
+    )

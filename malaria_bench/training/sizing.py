@@ -1,0 +1,93 @@
+"""How large the parasites are in photos whose boxes we may not look at."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from malaria_bench.core.boxes import sides
+from malaria_bench.core.errors import InputError
+from malaria_bench.core.labels import Classes
+from malaria_bench.core.progress import note, track
+from malaria_bench.formats.photos import MAX_PIXELS, Pixels, resize
+from malaria_bench.training.finder import Boxes, Finder
+from malaria_bench.training.scale import Camera, Scale, group_by_camera
+from malaria_bench.training.working_photo import working_shape
+
+PROBED_PHOTOS = 6
+BEST_PER_PHOTO = 3
+# Trial sizes rise by √2 from this share of the photo's short side, and cover every microscope and phone we know.
+SMALLEST_SHARE, TRIALS = 1 / 90, 8
+SMALLEST_SIZE = 8
+# Another size must be this much more confident to displace that of a training camera with photos of the same size.
+DISPLACE = 1.25
+
+
+@dataclass(frozen=True)
+class Photo:
+    width: int
+    height: int
+    load: Callable[[tuple[int, int]], Pixels]  # decodes it at a (width, height)
+
+    @property
+    def short_side(self) -> int:
+        return min(self.width, self.height)
+
+
+@dataclass(frozen=True)
+class ScaledFinder:
+    finder: Finder
+    classes: Classes
+    scale: Scale
+
+    def find(self, photo: Photo, object_size: float) -> Boxes:
+        return self.finder.find(photo.load(self._shape(photo, object_size)), (photo.width, photo.height))
+
+    def object_sizes(self, photos: Sequence[Photo], cameras: Sequence[Camera], stated: float | None) -> list[float]:
+        """For each photo: the size measured for its camera, else the stated one, else the most confident one."""
+        sizes = [_size_for(photo, cameras) or stated or 0.0 for photo in photos]
+        unknown = [index for index, size in enumerate(sizes) if not size]
+        for group in group_by_camera([photos[index].short_side for index in unknown]):
+            size = self._probe([photos[unknown[position]] for position in group])
+            for position in group:
+                sizes[unknown[position]] = size
+        return sizes
+
+    def _shape(self, photo: Photo, object_size: float) -> tuple[int, int]:
+        width, height = working_shape(photo.width, photo.height, self.scale.working_size / object_size)
+        if width * height > MAX_PIXELS:
+            cause = f"would enlarge a {photo.width}×{photo.height} photo past {MAX_PIXELS // 10**6} megapixels"
+            raise InputError(f"an object size of {object_size:g} px", cause, "Give the right --object-size.")
+        return width, height
+
+    def _probe(self, photos: list[Photo]) -> float:
+        few = [photos[index] for index in np.unique(np.linspace(0, len(photos) - 1, PROBED_PHOTOS).astype(int))]
+        middle = photos[len(photos) // 2]
+        familiar = _size_for(middle, self.scale.cameras)
+        smallest = max(SMALLEST_SIZE, middle.short_side * SMALLEST_SHARE)
+        trials = smallest * math.sqrt(2) ** np.arange(TRIALS)
+        if familiar:
+            trials *= familiar / trials[np.abs(np.log(trials / familiar)).argmin()]
+        confidence = np.zeros(TRIALS)
+        for photo in track(few, "Finding the scale"):
+            pixels = photo.load((photo.width, photo.height))
+            for trial, size in enumerate(trials):
+                found = self.finder.find(resize(pixels, self._shape(photo, size)), (photo.width, photo.height))
+                confidence[trial] += self._confidence(found, size)
+        if familiar:
+            confidence[np.abs(trials - familiar).argmin()] *= DISPLACE
+        size = float(trials[confidence.argmax()]) if confidence.any() else familiar or self.scale.working_size
+        note(f"Taking parasites to be {size:.0f} px wide in {middle.width}×{middle.height} photos (see --object-size).")
+        return size
+
+    def _confidence(self, found: Boxes, object_size: float) -> float:
+        """The best few scores, each less by how far its box is from the size on trial."""
+        parasites = np.isin(found.categories, self.classes.parasites)
+        mismatch = np.log(sides(found.boxes[parasites]) / object_size)
+        return float(np.sort(found.scores[parasites] * np.exp(-(mismatch**2)))[-BEST_PER_PHOTO:].sum())
+
+
+def _size_for(photo: Photo, cameras: Sequence[Camera]) -> float | None:
+    alike = [camera for camera in cameras if camera.took(photo.short_side)]
+    return min(alike, key=lambda camera: camera.distance(photo.short_side)).object_size if alike else None

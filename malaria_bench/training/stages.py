@@ -1,0 +1,58 @@
+"""A stage's place in its schedule, and the checkpoint that lets it resume."""
+
+import pickle
+import zlib
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import nn
+
+from malaria_bench.core.errors import InputError
+from malaria_bench.core.files import atomic_file
+from malaria_bench.training.job import Job
+
+
+class Stage:
+    def __init__(self, job: Job, name: str, parts: Mapping[str, nn.Module | torch.optim.Optimizer], until: float):
+        self.job, self.name, self.parts, self.until = job, name, parts, until
+        self.path = job.run.checkpoints / f"{name}.pt"
+        self.step, self.started = 0, job.clock.seconds
+        if self.path.exists():
+            self._restore()
+        self.saved = job.clock.seconds
+
+    def progress(self) -> float:
+        """From 0 to 1, by steps or by time, whichever is further on. However short the time, one step is taken."""
+        steps, limit = self.job.settings.steps, self.job.time_limit
+        by_steps = self.step / steps if steps else 0.0
+        if not (limit and self.step):
+            return by_steps
+        allowed = limit * self.until - self.started
+        return max(by_steps, (self.job.clock.seconds - self.started) / allowed) if allowed > 0 else 1.0
+
+    def seed_step(self) -> np.random.Generator:
+        rng = np.random.default_rng([self.job.seed, zlib.crc32(self.name.encode()), self.step])
+        torch.manual_seed(int(rng.integers(2**63)))
+        return rng
+
+    def finish_step(self) -> None:
+        self.step += 1
+        if self.job.clock.seconds - self.saved >= self.job.settings.checkpoint_seconds:
+            self.save()
+
+    def save(self) -> None:
+        self.saved = self.job.clock.seconds
+        state = {name: part.state_dict() for name, part in self.parts.items()}
+        with atomic_file(self.path) as scratch, scratch.open("wb") as file:
+            torch.save({"parts": state, "step": self.step, "started": self.started, "seconds": self.saved}, file)
+
+    def _restore(self) -> None:
+        try:
+            state = torch.load(self.path, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
+            raise InputError(self.path, "is not a readable checkpoint", "Delete it to redo this stage.") from error
+        for name, part in self.parts.items():
+            part.load_state_dict(state["parts"][name])
+        self.step, self.started = state["step"], state["started"]
+        self.job.clock.set(state["seconds"])

@@ -1,0 +1,30 @@
+"""The step that most methods share: fit a detector to boxes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from malaria_bench.models.detector import Detector
+from malaria_bench.training.detectors import create_detector
+from malaria_bench.training.examples import Example
+from malaria_bench.training.job import Job
+from malaria_bench.training.loop import fit
+from malaria_bench.training.tiles import Tiles
+
+
+def new_detector(job: Job) -> Detector:
+    torch.manual_seed(job.seed)
+    with job.clock.paused():  # a first download of the weights is not training time
+        return create_detector(job.settings, job.classes, job.scale, pretrained=job.settings.pretrained)
+
+
+def fit_boxes(job: Job, name: str, detector: Detector, examples: Sequence[Example], *, until: float = 1.0) -> Detector:
+    tiles = Tiles(examples, job.scale, job.settings, job.seed)
+
+    def losses(step: int, rng: np.random.Generator) -> dict[str, Tensor]:
+        pixels, objects = tiles.batch(step, rng)
+        return detector.losses(job.compute.images(pixels), objects)
+
+    return fit(job, name, detector, losses, until=until)

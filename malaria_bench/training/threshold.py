@@ -1,0 +1,37 @@
+"""The count threshold, fitted on validation fields."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from malaria_bench.core.progress import track
+from malaria_bench.data.store import StoredSplit
+from malaria_bench.scoring.counts import fit_threshold
+from malaria_bench.training.finder import Boxes
+from malaria_bench.training.job import Job
+from malaria_bench.training.sizing import ScaledFinder
+from malaria_bench.training.split_prediction import gather, split_photos
+
+TIME_SHARE = 0.03  # of a run's time limit, held back for this
+FEWEST_FIELDS = 16
+
+
+def fit_count_threshold(job: Job, finder: ScaledFinder, splits: Sequence[StoredSplit]) -> float:
+    """Uses every annotated field, or as many, in a fixed random order, as the time limit leaves room for."""
+    photos = [split_photos(split) for split in splits]
+    queue = [(part, row) for part, split in enumerate(splits) for row, f in enumerate(split.fields) if f.annotated]
+    found: list[dict[int, Boxes]] = [{} for _ in splits]
+    for done, position in enumerate(track(np.random.default_rng(0).permutation(len(queue)), "Fitting the threshold")):
+        if done >= FEWEST_FIELDS and job.clock.seconds > (job.settings.max_time or np.inf):
+            break
+        part, row = queue[position]
+        camera = job.scale.nearest(splits[part].used.name, photos[part][row].short_side)
+        found[part][row] = finder.find(photos[part][row], camera.object_size)
+    parts = []
+    for split, by_row in zip(splits, found, strict=True):
+        if fields := [split.fields[row] for row in by_row]:
+            ids = [field.image_id for field in fields]
+            parts.append((gather(list(by_row.values()), ids, job.classes, split.classes), fields, split.classes))
+    threshold = round(fit_threshold(parts), 5)
+    job.log(stage="threshold", threshold=threshold, validation_fields=sum(map(len, found)))
+    return threshold

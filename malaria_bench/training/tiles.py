@@ -1,0 +1,103 @@
+"""Batches of training tiles, from a bounded pool of decoded photos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from malaria_bench.core.boxes import Floats, Ints, centres
+from malaria_bench.core.labels import Objects
+from malaria_bench.formats.photos import Pixels, decode
+from malaria_bench.training.augment import cut_tile, random_pose, restain
+from malaria_bench.training.examples import Example
+from malaria_bench.training.scale import Scale
+from malaria_bench.training.settings import Settings
+from malaria_bench.training.working_photo import balance, working_shape
+
+FIRST_PHOTOS = 16
+PHOTOS_PER_STEP = 4  # while the pool fills, so that training starts at once
+STEPS_PER_SWAP = 2  # once it is full and photos remain
+STAIN_SPOTS = 40
+OFF_CENTRE = 0.3
+
+
+@dataclass(frozen=True)
+class _Photo:
+    pixels: Pixels
+    objects: Objects
+    stain_spots: Floats
+
+
+class Tiles:
+    """Tiles lie around an object, around a spot of stain that could pass for one, or anywhere."""
+
+    def __init__(self, examples: Sequence[Example], scale: Scale, settings: Settings, seed: int) -> None:
+        self.settings = settings
+        self.examples = [examples[index] for index in np.random.default_rng(seed).permutation(len(examples))]
+        self.shapes = [working_shape(each.width, each.height, scale.zoom(each)) for each in self.examples]
+        mean_bytes = 3 * np.mean([width * height for width, height in self.shapes])
+        self.capacity = min(len(examples), max(1, int(settings.photo_memory_mb * 2**20 / mean_bytes)))
+        self.object_weights = _object_weights([example.objects for example in self.examples])
+        self.photo_weights = np.array([weights.sum() for weights in self.object_weights])
+        self.decoded: dict[int, _Photo] = {}
+
+    def pool(self, step: int) -> Ints:
+        """The photos in use at a step."""
+        size = min(self.capacity, FIRST_PHOTOS + PHOTOS_PER_STEP * step)
+        first = step // STEPS_PER_SWAP if self.capacity < len(self.examples) else 0
+        return (first + np.arange(size)) % len(self.examples)
+
+    def batch(self, step: int, rng: np.random.Generator) -> tuple[Pixels, list[Objects]]:
+        settings, pool = self.settings, self.pool(step)
+        for index in self.decoded.keys() - set(pool.tolist()):
+            del self.decoded[index]
+        tiles, objects = [], []
+        for kind in rng.random(settings.batch):
+            photo, centre = self._place(pool, kind, rng)
+            centre = centre + rng.uniform(-OFF_CENTRE, OFF_CENTRE, 2) * settings.tile
+            pose = random_pose(rng, settings.zoom_jitter)
+            tile, inside = cut_tile(photo.pixels, photo.objects, centre, pose, settings.tile)
+            tiles.append(restain(tile, rng, settings.colour_jitter))
+            objects.append(inside)
+        return np.stack(tiles), objects
+
+    def _place(self, pool: Ints, kind: float, rng: np.random.Generator) -> tuple[_Photo, Floats]:
+        if kind < self.settings.object_share and self.photo_weights[pool].any():
+            index = int(pool[_draw(self.photo_weights[pool], rng)])
+            photo = self._photo(index)
+            return photo, centres(photo.objects.boxes)[_draw(self.object_weights[index], rng)]
+        photo = self._photo(int(rng.choice(pool)))
+        if kind < self.settings.object_share + self.settings.stain_share and len(photo.stain_spots):
+            return photo, photo.stain_spots[int(rng.random() ** 2 * len(photo.stain_spots))]
+        return photo, rng.random(2) * photo.pixels.shape[1::-1]
+
+    def _photo(self, index: int) -> _Photo:
+        if index not in self.decoded:
+            example, shape = self.examples[index], self.shapes[index]
+            pixels = balance(decode(example.read(), shape))
+            boxes = example.objects.boxes * np.tile(np.divide(shape, (example.width, example.height)), 2)
+            objects = Objects(boxes, example.objects.categories, example.objects.crowd)
+            self.decoded[index] = _Photo(pixels, objects, stain_spots(pixels))
+        return self.decoded[index]
+
+
+def stain_spots(pixels: Pixels) -> Floats:
+    """(N, 2) x, y of the small dark spots, darkest first: platelets, debris and parasites."""
+    green = cv2.pyrDown(np.ascontiguousarray(pixels[..., 1]))
+    darkness = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, np.ones((9, 9), np.uint8))
+    rows, columns = np.nonzero((darkness == cv2.dilate(darkness, np.ones((11, 11), np.uint8))) & (darkness > 0))
+    darkest = np.argsort(255 - darkness[rows, columns], kind="stable")[:STAIN_SPOTS]
+    return np.column_stack([columns[darkest], rows[darkest]]) * 2.0
+
+
+def _object_weights(every: Sequence[Objects]) -> list[Floats]:
+    """A class is drawn by the square root of its count: rare stages come up often, without being learnt by heart."""
+    single = np.concatenate([objects.categories[~objects.crowd] for objects in every])
+    largest = max(int(objects.categories.max(initial=0)) for objects in every)
+    weights = np.maximum(np.bincount(single, minlength=largest + 1), 1) ** -0.5
+    return [weights[objects.categories] * ~objects.crowd for objects in every]
+
+
+def _draw(weights: Floats, rng: np.random.Generator) -> int:
+    return int(rng.choice(len(weights), p=weights / weights.sum()))

@@ -1,0 +1,59 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from malaria_bench.core.labels import Classes, Objects
+from malaria_bench.models.centre_targets import centre_targets
+from malaria_bench.models.centres import CentreDetector
+
+IMAGES = torch.zeros(1, 3, 32, 32)
+
+
+def flat_detector(*outputs):
+    """A detector for two stages and white cells whose every cell gives `outputs`: 2 heats, a box, 3 classes."""
+    detector = CentreDetector(Classes(("ring", "schizont", "wbc")), "resnet18", object_size=16, pretrained=False)
+    with torch.no_grad():
+        detector.head.weight.zero_()
+        detector.head.bias.copy_(torch.tensor(outputs or [0.0] * 9))
+    return detector
+
+
+def one(box, category=1, crowd=False):
+    return [Objects(np.array([box], float), np.array([category]), np.array([crowd]))]
+
+
+def test_an_empty_tile_costs_what_its_false_heat_costs():
+    losses = flat_detector().losses(IMAGES, [Objects()])
+    # 2 maps of 16 cells at a heat of one half: log 2, weighted by (1/2)².
+    assert losses["heat"].item() == pytest.approx(32 * math.log(2) / 4)
+    assert losses["box"].item() == losses["class"].item() == 0
+
+
+def test_a_crowd_silences_its_own_map_inside_it():
+    losses = flat_detector().losses(IMAGES, one([0, 0, 16, 32], category=3, crowd=True))
+    assert losses["heat"].item() == pytest.approx(24 * math.log(2) / 4)
+
+
+def test_box_and_class_losses_by_hand():
+    # An 8 px box on a cell's middle. Its four neighbours have the heat e^-2, and each is off by one side.
+    losses = flat_detector().losses(IMAGES, one([8, 8, 8, 8]))
+    neighbours = 4 * math.exp(-2) / (1 + 4 * math.exp(-2))
+    assert losses["box"].item() == pytest.approx(2 * math.log(2) + 2 * neighbours)
+    assert losses["class"].item() == pytest.approx(math.log(2))  # two stages compete; the white cell does not
+
+
+def test_a_centre_outside_the_tile_learns_no_box():
+    targets = centre_targets(one([-22, 0, 40, 40]), [0], (4, 4), torch.device("cpu"))
+    assert (targets.objects, len(targets.weights)) == (0, 0)
+    assert targets.heat.max().item() == pytest.approx(math.exp(-0.5))
+
+
+def test_a_peak_is_shared_among_the_stages_and_there_is_no_cap():
+    detector = flat_detector(0, -20, 0.25, 0, math.log(2), 0, math.log(3), 0, 9).eval()
+    (found,) = detector.detect(torch.zeros(1, 3, 256, 256), 0.05)
+    assert len(found.scores) == 2 * 32 * 32
+    middle = (found.corners == torch.tensor([70.0, 76, 102, 92])).all(dim=1)
+    assert found.categories[middle].tolist() == [1, 2]
+    assert found.scores[middle].tolist() == pytest.approx([0.375, 0.125])

@@ -1,0 +1,119 @@
+"""Tiles, windows and scale, against marks whose places are known."""
+
+from itertools import pairwise
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from malaria_bench.core.boxes import centres
+from malaria_bench.core.labels import Classes, Objects
+from malaria_bench.data.store import open_dataset
+from malaria_bench.models.detector import Found
+from malaria_bench.training.augment import cut_tile, random_pose
+from malaria_bench.training.device import choose_compute
+from malaria_bench.training.examples import Example, labelled_examples
+from malaria_bench.training.finder import Finder, spans
+from malaria_bench.training.recipes import resolve_recipe
+from malaria_bench.training.scale import measure_scale
+from malaria_bench.training.tiles import Tiles
+from malaria_bench.training.working_photo import balance
+from tests.training.quick import rebuild
+
+THICK = Classes(("parasite", "wbc"))
+
+
+def objects(boxes, category=1, crowd=False):
+    return Objects(np.array(boxes, float).reshape(-1, 4), np.full(len(boxes), category), np.full(len(boxes), crowd))
+
+
+@given(st.integers(0, 10**6))
+def test_a_box_stays_on_its_cell_in_any_pose(seed):
+    ys, xs = np.mgrid[:200, :200] + 0.5
+    cell = ((xs - 95) / 15) ** 2 + ((ys - 110) / 10) ** 2 <= 1
+    pixels = np.repeat(cell[..., None], 3, axis=2).astype(np.uint8) * 255
+    pose = random_pose(np.random.default_rng(seed), 0.2)
+    tile, inside = cut_tile(pixels, objects([[80, 100, 30, 20], [0, 0, 5, 5]]), np.array([100.0, 104.0]), pose, 64)
+
+    moments = cv2.moments(tile[..., 0])
+    assert len(inside) == 1
+    assert centres(inside.boxes)[0] - 0.5 == pytest.approx(
+        np.array([moments["m10"], moments["m01"]]) / moments["m00"], abs=0.1
+    )
+    assert inside.boxes[0, 2:] == pytest.approx(cv2.boundingRect((tile[..., 0] > 127).astype(np.uint8))[2:], abs=2)
+
+
+@given(st.integers(1, 400).map(lambda cells: cells * 32))
+def test_windows_cover_any_length_on_the_networks_grid(length):
+    windows = spans(length)
+    assert (windows[0].start, windows[-1].stop) == (0, length)
+    assert all(span.start % 32 == span.stop % 32 == 0 and span.stop - span.start <= 1024 for span in windows)
+    assert all(a.answers_to > b.answers_from for a, b in pairwise(windows))
+
+
+def find_dark_squares(images, _):
+    _, _, stats, _ = cv2.connectedComponentsWithStats((images[0, 0] < 0.2).numpy().astype(np.uint8))
+    boxes = torch.tensor(stats[1:, :4], dtype=torch.float32)
+    corners = torch.cat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], dim=1)
+    return [Found(corners, torch.ones(len(boxes), dtype=torch.long), torch.ones(len(boxes)))]
+
+
+@pytest.mark.parametrize("shift", range(0, 36, 5))
+def test_a_thousand_parasites_are_each_found_once_across_the_seams(shift):
+    pixels = np.full((1000, 1500, 3), 200, np.uint8)
+    places = [(x, y) for x in range(shift, 1470, 36) for y in range(shift, 970, 36)]
+    for x, y in places:
+        pixels[y : y + 20, x : x + 20] = 0
+    detector = SimpleNamespace(detect=find_dark_squares)
+    finder = Finder(detector, choose_compute("cpu", "float32"), resolve_recipe("vanilla").settings, window=448)
+    found = finder.find(pixels, (3000, 2000))
+    assert len(places) > 1000
+    assert sorted(found.boxes.tolist()) == [[2 * x, 2 * y, 40, 40] for x, y in places]
+
+
+def test_balance_undoes_a_coloured_lamp_whatever_the_black_surround():
+    pixels = np.zeros((160, 160, 3), np.uint8)
+    pixels[40:120, 40:120] = (160, 100, 80)
+    pixels[60:70, 60:70] = (80, 50, 40)
+    balanced = balance(pixels)
+    assert [balanced[y, y].tolist() for y in (0, 50, 65)] == [[0] * 3, [200] * 3, [100] * 3]
+
+
+def scale_of(*photos, nominal=None):
+    examples = [Example("d", short * 4 // 3, short, bytes, boxes) for short, boxes in photos]
+    scale = measure_scale(examples, THICK, {"d": nominal}, working_size=32, max_zoom=1.5)
+    return [scale.zoom(example) for example in examples]
+
+
+def test_each_camera_gets_its_own_zoom_from_its_parasites():
+    small, large = objects([[0, 0, 32, 32]] * 5), objects([[0, 0, 128, 128]] * 5)
+    white_cells, crowds = objects([[0, 0, 300, 300]] * 9, 2), objects([[0, 0, 300, 300]] * 9, crowd=True)
+    assert scale_of((1080, small), (3000, large), (3120, white_cells), (3120, crowds)) == [1, 0.25, 0.25, 0.25]
+
+
+def test_zoom_is_capped_and_falls_back_on_the_nominal_size():
+    assert scale_of((640, objects([[0, 0, 8, 8]]))) == [1.5]
+    assert scale_of((640, objects([])), nominal=64) == [0.5]
+
+
+def test_white_cells_that_nobody_boxed_are_ignored_not_background(root, tmp_path):
+    split = open_dataset(rebuild(root, tmp_path, lambda *_: None, classes="parasite")).split("train")
+    for example in labelled_examples(split, THICK, 100, 0):
+        white = example.objects[example.objects.categories == 2]
+        assert (white.boxes.tolist(), white.crowd.tolist()) == ([[0, 0, 256, 256]], [True])
+
+
+def test_a_pool_smaller_than_the_data_stays_bounded_and_reaches_every_photo(root):
+    examples = labelled_examples(open_dataset("thick", root).split("train"), THICK, 100, 0)
+    settings = resolve_recipe("vanilla", overrides={"photo_memory_mb": 2, "batch": 8, "tile": 32}).settings
+    tiles = Tiles(examples, measure_scale(examples, THICK, {"thick": None}, working_size=32, max_zoom=1.5), settings, 0)
+    seen = set()
+    for step in range(4 * len(examples)):
+        tiles.batch(step, np.random.default_rng(step))
+        assert sum(photo.pixels.nbytes for photo in tiles.decoded.values()) <= 2 * 2**20
+        seen |= tiles.decoded.keys()
+    assert len(seen) == len(examples)
