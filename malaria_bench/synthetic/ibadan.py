@@ -23,13 +23,15 @@ def draw_ibadan(
     folder: PathLike, *, samples: int = 12, films: int = 6, size: tuple[int, int] = (320, 270), seed: int = 0
 ) -> list[DrawnField]:
     """Draw both parts. Either is left out where its count is 0."""
-    folder, rng, drawn = Path(folder), np.random.default_rng(seed), []
+    folder, rng, drawn, parts = Path(folder), np.random.default_rng(seed), [], []
     if samples:
         drawn += _samples(folder, rng, samples, size)
+        parts += ["samples_part1", "samples_part2"]
     if films:
         drawn += _films(folder / "FASTMAL_THICK_FILMS", rng, films, size)
-    for part in folder.glob("*/"):
-        mark_drawn(part, {"default": PARASITE_SIDE})
+        parts.append("FASTMAL_THICK_FILMS")
+    for part in parts:
+        mark_drawn(folder / part, {"default": PARASITE_SIDE})
     return drawn
 
 

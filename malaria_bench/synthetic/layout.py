@@ -9,6 +9,7 @@ from PIL import ExifTags, Image
 
 from malaria_bench.core.files import write_bytes, write_json
 from malaria_bench.core.labels import Objects
+from malaria_bench.data.builder import DRAWN_MARK_FILE
 from malaria_bench.synthetic.slide import Pixels
 
 
@@ -29,7 +30,7 @@ class DrawnField:
 
 def mark_drawn(folder: Path, object_sizes: Mapping[str, float]) -> None:
     """Leave the file that stops a build from calling this download real."""
-    write_json(folder / "SYNTHETIC.json", {"origin": "synthetic", "object_size": dict(object_sizes)})
+    write_json(folder / DRAWN_MARK_FILE, {"origin": "synthetic", "object_size": dict(object_sizes)})
 
 
 def save_photo(path: Path, pixels: Pixels, *, orientation: int | None = None, **options: Any) -> None:

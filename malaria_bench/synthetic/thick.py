@@ -96,11 +96,10 @@ def _distractors(slide: Slide, patient: Patient, side: float, area: float) -> No
     for point in slide.anywhere(rng.poisson(4 * dirt)):  # shreds of cytoplasm, with no chromatin
         colour = CYTOPLASM * rng.uniform(0.2, 0.6)
         slide.blob(point, side * rng.uniform(0.25, 0.6), colour, rough=0.3, soft=0.45, grain=0.4)
-    for point in slide.anywhere(rng.poisson(5 * dirt)):  # chromatin dots with no cytoplasm, or only a smudge
+    for point in slide.anywhere(rng.poisson(4 * dirt)):  # chromatin dots with no cytoplasm
         slide.blob(point, side * rng.uniform(0.06, 0.14), CHROMATIN * patient.stain * rng.uniform(0.5, 1.1))
-        if rng.uniform() < 0.4:
-            colour = (CYTOPLASM + GRANULES) * rng.uniform(0.1, 0.3)
-            slide.blob(slide.near(point, side * 0.2), side * 0.28, colour, rough=0.2, soft=0.4, grain=0.3)
+    for point in slide.anywhere(rng.poisson(3.5 * dirt)):  # a dot on a smudge, which a faint parasite also is
+        _dotted_body(slide, point, side * rng.uniform(0.35, 0.55), patient.stain, rng.uniform(0.1, 0.7), ring=False)
     for point in slide.anywhere(rng.poisson(0.8 * dirt)):  # precipitated stain
         colour = (NUCLEUS + CHROMATIN) * rng.uniform(0.25, 0.55)
         slide.blob(point, side * rng.uniform(0.2, 0.55), colour, rough=0.3, soft=0.15, grain=0.3)
@@ -124,14 +123,20 @@ def white_cell(slide: Slide, centre: Floats, radius: float, stain: float) -> Non
 
 
 def _parasite(slide: Slide, centre: Floats, radius: float, stain: float) -> None:
-    """A dot of chromatin, sometimes two, on a ring or a clump of blue cytoplasm. Some are barely stained."""
+    """Some are barely stained, and like a person's mark the box fits only loosely."""
     rng = slide.rng
-    strength = stain * rng.uniform(0.35, 1.15)
-    if rng.uniform() < 0.65:
-        slide.blob(centre, radius * 0.66, CYTOPLASM * strength * 1.2, rough=0.08, grain=0.3, hollow=rng.uniform(0.7, 1))
+    centre, radius = slide.near(centre, radius * rng.uniform(0, 0.2)), radius * rng.uniform(0.85, 1.1)
+    _dotted_body(slide, centre, radius, stain, rng.uniform(0.2, 1.15), ring=rng.uniform() < 0.5)
+
+
+def _dotted_body(slide: Slide, centre: Floats, radius: float, stain: float, blueness: float, *, ring: bool) -> None:
+    """A dot of chromatin, sometimes two, on a ring or a clump of cytoplasm."""
+    rng, cytoplasm = slide.rng, CYTOPLASM * stain * blueness
+    if ring:
+        slide.blob(centre, radius * 0.66, cytoplasm * 1.2, rough=0.08, grain=0.3, hollow=rng.uniform(0.7, 1))
     else:
-        slide.blob(centre, radius * 0.62, CYTOPLASM * strength, rough=0.2, soft=0.3, grain=0.4)
-        slide.blob(slide.near(centre, radius * 0.3), radius * 0.12, PIGMENT * strength * 0.6)
+        slide.blob(centre, radius * 0.62, cytoplasm, rough=0.2, soft=0.3, grain=0.4)
+        slide.blob(slide.near(centre, radius * 0.3), radius * 0.12, PIGMENT * stain * blueness * 0.6)
     for _ in range(1 + (rng.uniform() < 0.2)):
         colour = CHROMATIN * stain * rng.uniform(0.6, 1.2)
         slide.blob(slide.near(centre, radius * 0.48), radius * rng.uniform(0.19, 0.29), colour)
