@@ -57,7 +57,7 @@ class FieldIndex:
             return by_id
         by_name = self._rows_by_name(keys.values)
         # The numbers of one column are all ids or all stems: a mix would put boxes on the wrong photos.
-        number = np.array([each.isdigit() for each in ids], bool)
+        number = np.array([each.isdecimal() for each in ids], bool)
         names_first = keys.are_names or padded
         first, second = (by_name, by_id) if names_first else (by_id, by_name)
         use_second = (second[number] >= 0).all() and not (first[number] >= 0).all()

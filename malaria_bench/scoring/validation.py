@@ -56,7 +56,7 @@ def accept_boxes(
     found, scores = Placed(fields, categories, rows.boxes).where(keep), rows.scores[keep]
     if rows.yolo:
         found = Placed(found.rows, found.categories, _in_pixels(where, found, truth))
-    numbered = rows.classes is not None and not renames and all(as_id(key).isdigit() for key in rows.classes.values)
+    numbered = rows.classes is not None and not renames and all(as_id(key).isdecimal() for key in rows.classes.values)
     warnings = check_conventions(where, found, scores, truth, yolo=rows.yolo, numbered_classes=numbered)
     if len(scores) and (scores.min() < 0 or scores.max() > 1):
         warnings.append(f"Scores run from {scores.min():g} to {scores.max():g}: counts need a threshold on that scale.")
@@ -106,7 +106,7 @@ def _categories(where: object, rows: BoxRows, wanted: Flags, truth: Truth, renam
     if unknown.any():
         key = as_id(keys.values[keys.codes[unknown.argmax()]])[:200]
         cause = f"class {key!r} is not in {truth}"
-        if key.isdigit() and all(map(str.isdigit, ids)):
+        if key.isdecimal() and all(map(str.isdecimal, ids)):
             numbers = [int(number) for number in ids]
             if int(key) in (min(numbers) - 1, max(numbers) + 1):
                 cause += f", whose ids start at {min(numbers)} here: are the class ids off by one?"
@@ -132,7 +132,8 @@ def _check_numbers(rows: BoxRows, wanted: Flags) -> None:
     for fault, faulty in faults.items():
         if (faulty := faulty & wanted).any():
             row = int(faulty.argmax())
-            cause = f"{fault}: x, y, width, height = {boxes[row].round(4).tolist()}, score = {scores[row]}"
+            box = ", ".join(f"{value:g}" for value in boxes[row])
+            cause = f"{fault}: x, y, width, height = {box}, score = {scores[row]}"
             raise InputError(rows.place(row), cause, f"Correct or remove such rows ({faulty.sum():,} in all).")
 
 

@@ -93,10 +93,11 @@ def read_parquet_rows(path: Path) -> BoxRows | SampleRows:
         texts = [column.path for column in layout.schema if column.physical_type == "BYTE_ARRAY"]
         file = pq.ParquetFile(pa.BufferReader(content), metadata=layout, read_dictionary=texts)
         table = file.read(list(names.values()), use_threads=False)
+        table.validate(full=True)
         return assemble(
             _Source(path, {role: table[name].combine_chunks() for role, name in names.items()}), list(names)
         )
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(path, f"is not a readable Parquet submission ({error})", _FIX) from error
 
 
