@@ -101,7 +101,7 @@ def _counts(built: Built) -> list[list[str]]:
 
 
 def _expectations(comparisons: Sequence[Comparison]) -> list[list[str]]:
-    columns = {
+    columns: dict[str, list[int | None]] = {
         "found": [each.found for each in comparisons],
         "expected": [each.expected for each in comparisons],
         "difference": [

@@ -44,7 +44,7 @@ def settle_classes(source: Source, builder: Builder, renames: dict[str, str], wh
     return Classes(names, now_called(builder.white_cells), now_called(builder.partly_labelled))
 
 
-def _targets(found: Sequence[str], renames: dict[str, str]) -> list[str | None]:
+def _targets(found: Sequence[str], renames: dict[str, str]) -> Sequence[str | None]:
     """Each found class's new name, or None. Classes that only have numbers can be named in order."""
     if all(map(str.isdecimal, found)) and not any(map(str.isdecimal, renames)):
         if len(renames) < len(found):

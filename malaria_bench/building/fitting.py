@@ -47,7 +47,7 @@ def fit(row: Placed, frames: FrameFinder) -> tuple[Field, bytes, Facts]:
         label=raw.label,
         parasitemia=raw.parasitemia,
         annotated=raw.annotated,
-        objects=Objects(boxes, raw.objects.categories, raw.objects.crowd)[(boxes[:, 2:] > 0).all(axis=1)],
+        objects=Objects(boxes, raw.objects.categories, raw.objects.crowd)[boxes[:, 2:].prod(axis=1) > 0],
         budget=row.budget,
         fold=row.fold,
         region_id=raw.region_id,

@@ -64,14 +64,14 @@ class FrameFinder:
         return self._found
 
     def _search(self) -> Frame | None:
-        measured = []
+        measured: list[Floats] = []
         for field in self._fields:
             if not len(field.objects) or (photo := bare_photo(field.photo.read_bytes(), field.photo)).orientation == 1:
                 continue
             if by_size := frame_by_size(field, photo):
                 return by_size
             readings = [stored_boxes(field, photo, frame)[:_ENOUGH_BOXES] for frame in _FRAMES]
-            measured.append(measure_contrasts(decode(photo.content), readings, seed=len(measured)))
+            measured.append(measure_contrasts(decode(photo.content, where=field.photo), readings, seed=len(measured)))
             if len(measured) == _ENOUGH_PHOTOS or sum(each.shape[1] for each in measured) >= _ENOUGH_BOXES:
                 break
         winner = clear_winner(np.hstack(measured))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.data.builder import Builder
-from malaria_bench.formats.samples import FIELDS_FILE, SAMPLE_COLUMN, SAMPLES_FILE, Diagnosis, from_cell, read_samples
+from malaria_bench.formats.samples import FIELDS_FILE, SAMPLE_COLUMN, SAMPLES_FILE, Diagnosis, read_samples
 from malaria_bench.formats.tables import read_table
 from malaria_bench.sources.records import RawField, Source
 from malaria_bench.sources.tree import RawFile, RawTree, plain_path
@@ -53,7 +53,7 @@ def _patient_finder(pattern: str) -> Callable[[RawFile], str]:
 
 def _apply_fields_table(source: Source, file: RawFile) -> None:
     table = read_table(file.as_path(), _FIELD_COLUMNS, required=("file_name", "sample_id"))
-    names, samples = ([from_cell(cell) for cell in table.text(role)] for role in ("file_name", "sample_id"))
+    names, samples = table.text("file_name"), table.text("sample_id")
     ids = table.text("image_id") if "image_id" in table else [""] * len(table)
     rows: dict[str, int] = {}
     for row, name in enumerate(names):

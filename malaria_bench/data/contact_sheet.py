@@ -40,7 +40,8 @@ def _spread(split: StoredSplit, count: int) -> list[int]:
 
 
 def _cell(split: StoredSplit, row: int) -> Pixels:
-    field, pixels = split.fields[row], decode(split.photo(row))
+    field = split.fields[row]
+    pixels = decode(split.photo(row), where=field.file_name)
     objects, side = field.objects, _WIDTH // _CLOSE_UPS
     colours = [
         _GREY if crowd else colour

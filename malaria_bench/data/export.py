@@ -18,7 +18,8 @@ from malaria_bench.data.store import StoredDataset, StoredSplit, open_dataset
 from malaria_bench.formats.coco import format_coco
 from malaria_bench.formats.names import export_stems
 from malaria_bench.formats.photos import suffix_of
-from malaria_bench.formats.samples import FIELDS_FILE, SAMPLES_FILE, format_csv
+from malaria_bench.formats.samples import FIELDS_FILE, SAMPLES_FILE
+from malaria_bench.formats.tables import format_table
 from malaria_bench.formats.voc import format_voc
 from malaria_bench.formats.yolo import format_yolo
 
@@ -124,7 +125,7 @@ def _write_lines(path: Path, lines: Sequence[str]) -> None:
 
 def _write_fields(folder: Path, splits: Splits) -> None:
     rows = [(field.file_name, field.sample_id, field.image_id) for fields in splits.values() for field in fields]
-    write_bytes(folder / FIELDS_FILE, format_csv(("file_name", "sample_id", "image_id"), rows))
+    write_bytes(folder / FIELDS_FILE, format_table(("file_name", "sample_id", "image_id"), rows))
 
 
 def _write_samples(folder: Path, splits: Splits, stored: StoredDataset) -> None:
@@ -132,7 +133,7 @@ def _write_samples(folder: Path, splits: Splits, stored: StoredDataset) -> None:
         field.sample_id: (field.sample_id, field.label, field.parasitemia) for each in splits.values() for field in each
     }
     if any(row[1:] != (None, None) for row in rows.values()):
-        write_bytes(folder / SAMPLES_FILE, format_csv(("sample_id", "label", "parasitemia"), rows.values()))
+        write_bytes(folder / SAMPLES_FILE, format_table(("sample_id", "label", "parasitemia"), rows.values()))
     if (origin := stored.manifest.origin) != "real":
         size = stored.manifest.configs[stored.config].object_size
         write_json(folder / DRAWN_MARK_FILE, {"origin": origin, "object_size": {DEFAULT_CONFIG: size} if size else {}})

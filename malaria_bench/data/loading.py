@@ -21,8 +21,11 @@ class ShardFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]
     protocol = "malaria-bench"
 
     def _open(self, path: str, *_: Any, **__: Any) -> BytesIO:
-        shard, group, row = path.split("/")
+        shard, group, row = self._strip_protocol(path).split("/")
         return BytesIO(_last_images(Path(unquote(shard)), int(group))[int(row)]["bytes"].as_py())
+
+    def info(self, path: str, **_: Any) -> dict[str, Any]:
+        return {"name": path, "type": "file", "size": len(self._open(path).getvalue())}
 
 
 fsspec.register_implementation(ShardFileSystem.protocol, ShardFileSystem, clobber=True)

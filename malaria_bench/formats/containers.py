@@ -12,7 +12,8 @@ from PIL.TiffTags import LONG
 
 CUT_SHORT = "the file is cut short"
 
-_START_OF_SCAN = 0xDA
+_RESTART, _END_OF_IMAGE, _START_OF_SCAN = 0xD0, 0xD9, 0xDA
+_BETWEEN_SCANS = {0xC4, 0xCC, 0xFE, *range(_START_OF_SCAN, 0xDE)}  # scans, their tables, and comments
 # APP0 (JFIF) and APP14 (Adobe) stay: they tell a decoder which colour space the pixels are in.
 _JPEG_METADATA = {*range(0xE1, 0xEE), 0xEF, 0xFE}
 _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"IDAT", b"IEND")
@@ -44,15 +45,20 @@ def bare_jpeg(content: bytes) -> bytes:
 
 
 def _end_of_jpeg(content: bytes, start: int) -> int:
-    """Just past the first FF D9. Comparing 16-bit words at both alignments is many times faster than bytes.find."""
-    ends = []
-    for first in (start, start + 1):
-        is_marker = np.frombuffer(content, ">u2", (len(content) - first) // 2, first).view("<u2") == 0xD9FF
-        if is_marker[found := int(is_marker.argmax())]:
-            ends.append(first + 2 * found + 2)
-    if not ends:
-        raise ValueError(CUT_SHORT)
-    return min(ends)
+    """Just past the marker that ends the picture. Among coded pixels, FF and a byte that is no marker mean damage."""
+    data = np.frombuffer(content, np.uint8)
+    places = np.flatnonzero(data[start:-1] == 0xFF) + start
+    following = data[places + 1]
+    is_marker = (following != 0x00) & (following != 0xFF) & (following & 0xF8 != _RESTART)
+    for place in places[is_marker]:
+        if place < start:  # inside the last segment
+            continue
+        if content[place + 1] == _END_OF_IMAGE:
+            return int(place) + 2
+        if content[place + 1] not in _BETWEEN_SCANS:
+            raise ValueError("its coded pixels are corrupt")
+        start = place + 2 + int.from_bytes(content[place + 2 : place + 4])
+    raise ValueError(CUT_SHORT)
 
 
 def bare_png(content: bytes) -> bytes:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
-_UNSAFE = re.compile(r'[\x00-\x1f<>:"|?*/\\]|^\.')
+_UNSAFE = re.compile(r'[\x00-\x1f<>:"|?*/\\]|^\.|^$')
 
 
 def export_stems(file_names: Sequence[str]) -> list[str]:

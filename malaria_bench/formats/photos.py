@@ -30,6 +30,7 @@ _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _SUFFIX_BY_START = {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"II": ".tiff", b"MM": ".tiff"}
 _REDUCED_JPEG = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
 _PNG_DEPTH_BYTE = 24
+_FETCH_AGAIN = "Copy or download it again, or remove it."
 _TOO_LARGE = f"has more than {MAX_PIXELS // 10**6} megapixels", "Cut it into fields."
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
@@ -64,11 +65,11 @@ def read_photo(path: PathLike) -> Pixels:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the path.") from error
     with _blaming(path):
         photo = _strip(content, path)
-        pixels = _convert(photo.content) if photo.converted_from else decode(photo.content)
+        pixels = _convert(photo.content) if photo.converted_from else decode(photo.content, where=path)
     return turn_upright(pixels, photo.orientation)
 
 
-def decode(content: bytes, size: tuple[int, int] | None = None) -> Pixels:
+def decode(content: bytes, size: tuple[int, int] | None = None, *, where: object = "a stored photo") -> Pixels:
     """A dataset's photo as (height, width, 3) RGB, resized to `size` = (width, height) if that is given."""
     flag = cv2.IMREAD_COLOR
     if size and suffix_of(content) == ".jpg":
@@ -77,7 +78,7 @@ def decode(content: bytes, size: tuple[int, int] | None = None) -> Pixels:
         flag = next((reduced for factor, reduced in _REDUCED_JPEG.items() if factor <= shrink), flag)
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flag | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
-        raise ValueError("its pixels cannot be decoded")
+        raise InputError(where, "is a damaged image (its pixels cannot be decoded)", _FETCH_AGAIN)
     resized = resize(np.asarray(pixels, np.uint8), size) if size else pixels
     return np.asarray(cv2.cvtColor(resized, cv2.COLOR_BGR2RGB, dst=resized), np.uint8)
 
@@ -107,7 +108,6 @@ def check_file_size(size: int, where: object) -> None:
 
 @contextmanager
 def _blaming(where: object) -> Iterator[None]:
-    fix = "Copy or download it again, or remove it."
     try:
         yield
     except InputError:
@@ -115,9 +115,9 @@ def _blaming(where: object) -> Iterator[None]:
     except Image.DecompressionBombError as error:
         raise InputError(where, *_TOO_LARGE) from error
     except UnidentifiedImageError as error:
-        raise InputError(where, f"is not a readable {', '.join(_FORMATS[:-1])} or WebP image", fix) from error
+        raise InputError(where, f"is not a readable {', '.join(_FORMATS[:-1])} or WebP image", _FETCH_AGAIN) from error
     except (OSError, ValueError, SyntaxError, TypeError, struct.error, cv2.error) as error:
-        raise InputError(where, f"is a damaged image ({error})", fix) from error
+        raise InputError(where, f"is a damaged image ({error})", _FETCH_AGAIN) from error
 
 
 def _strip(content: bytes, where: object) -> BarePhoto:
@@ -128,7 +128,7 @@ def _strip(content: bytes, where: object) -> BarePhoto:
         raise InputError(where, *_TOO_LARGE)
     # A PNG's own getexif decodes the pixels, in case the tag follows them.
     exif = Image.Image.getexif(image) if image.format == "PNG" and b"eXIf" not in content[-65536:] else image.getexif()
-    orientation = exif.get(ExifTags.Base.Orientation)
+    orientation = exif.get(ExifTags.Base.Orientation, 1)
     kind = None if image.mode == "RGB" else f"{image.mode} pixels"
     if isinstance(image, TiffImageFile):
         tags = image.tag_v2

@@ -1,9 +1,6 @@
 """`samples.csv`: each sample's diagnosis and, if known, its parasites per µL."""
 
-import csv
-import io
 import math
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import Path as ZipPath
@@ -25,7 +22,6 @@ _LABELS: dict[str, int | None] = {
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "negative", "neg", "uninfected"), 0),
     **dict.fromkeys(("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"), None),
 }
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Diagnosis(NamedTuple):
@@ -37,33 +33,13 @@ def read_samples(path: Path | ZipPath) -> dict[str, Diagnosis]:
     table = read_table(path, _COLUMNS, required=("sample_id", "label"))
     densities = table.numbers("parasitemia").tolist() if "parasitemia" in table else [math.nan] * len(table)
     samples: dict[str, Diagnosis] = {}
-    for row, (cell, label, density) in enumerate(
-        zip(table.text("sample_id"), table.text("label"), densities, strict=True)
-    ):
+    rows = zip(table.text("sample_id"), table.text("label"), densities, strict=True)
+    for row, (sample, label, density) in enumerate(rows):
         if label.casefold() not in _LABELS:
             raise InputError(table.place(row), f"has the label {label[:40]!r}", "Write 1, 0, or nothing if unknown.")
         if density < 0 or math.isinf(density):
             raise InputError(table.place(row), f"has a parasitemia of {density}", "Write parasites per µL, or nothing.")
-        sample, diagnosis = (
-            from_cell(cell),
-            Diagnosis(_LABELS[label.casefold()], None if math.isnan(density) else density),
-        )
+        diagnosis = Diagnosis(_LABELS[label.casefold()], None if math.isnan(density) else density)
         if samples.setdefault(sample, diagnosis) != diagnosis:
             raise InputError(table.place(row), f"contradicts an earlier row for {sample!r}", "Keep one row a sample.")
     return samples
-
-
-def format_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    """Text that a spreadsheet would run as a formula gets an apostrophe, which `from_cell` removes."""
-    text = io.StringIO()
-    cells = ([f"'{cell}" if isinstance(cell, str) and _is_formula(cell) else cell for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([header, *cells])
-    return text.getvalue().encode()
-
-
-def from_cell(cell: str) -> str:
-    return cell.removeprefix("'") if _is_formula(cell) else cell
-
-
-def _is_formula(text: str) -> bool:
-    return text.lstrip("'").startswith(_FORMULA_STARTS)

@@ -24,8 +24,8 @@ def read(tree: RawTree, builder: Builder) -> Source:
     documents = {file: parse_coco(file.read_text(), file) for file in splits}
     categories = _name_classes(list(documents.values()), source)
     photos = defaultdict(list)
-    for photo in tree.photos:
-        photos[photo.path.name.casefold()].append(photo)
+    for each in tree.photos:
+        photos[each.path.name.casefold()].append(each)
     for file, coco in documents.items():
         renumbered = np.array([0, *(categories.get(name.strip().casefold(), 0) for name in coco.names)])
         lost = []
