@@ -19,8 +19,8 @@ from malaria_bench.transfer.tree import REPORT_FILE, REVIEW_PAGE, transfer_regio
 
 
 def still_missing(missing: Sequence[str]) -> list[str]:
-    """What a download lacks, apart from the annotations that transfer derives."""
-    return [part for part in missing if not part.endswith(PAPER_CHAIN[1:])]
+    """What a download lacks, apart from the annotations that transfer derives. It checks for its source's itself."""
+    return [part for part in missing if not part.startswith("the annotations of")]
 
 
 def _derived(outcome: Outcome, classes: int) -> RawField:

@@ -43,7 +43,7 @@ def _surf(image: Pixels) -> Floats:
     padded = np.pad(image.astype(np.float64) - 128, _SURF_BORDER)
     rows = surf(padded, nr_octaves=2, threshold=1.0, max_points=image.size // _PIXELS_PER_KEYPOINT + 1)
     y, x, size, _, _, angle = rows[:, :6].T
-    return np.c_[x - _SURF_BORDER, y - _SURF_BORDER, size, angle, rows[:, 6:]]
+    return np.c_[x - _SURF_BORDER, y - _SURF_BORDER, size, -angle, rows[:, 6:]]  # its angles run anticlockwise
 
 
 # Each returns a row for a keypoint: x, y, size, direction in radians, then the descriptor.

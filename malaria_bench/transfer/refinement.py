@@ -36,7 +36,7 @@ class Alignment:
     bend: Bend | None  # lens distortion that no matrix follows
     agreement: float  # the share of the overlap's tiles that fit best where the matrix puts them
     correlation: float  # of the two views over the overlap
-    error: float  # in target pixels: three tiles in four lie this close to the matrix's place
+    error: float  # in target pixels: three tiles in four lie this close to where `locate` puts them
 
     @property
     def confidence(self) -> float:
@@ -75,12 +75,12 @@ def _simplest_fit(sources: Floats, targets: Floats) -> tuple[Model, Floats, floa
     return chosen, matrix, miss
 
 
-def _bend(tiles: Tiles, places: Floats, leftovers: Floats, miss: float) -> Bend | None:
+def _bend(tiles: Tiles, places: Floats, leftovers: Floats, miss: float) -> tuple[Bend | None, float]:
     if miss <= _GOOD_FIT or len(places) < _FEWEST_TILES_TO_BEND:
-        return None
+        return None, miss
     solve = partial(Bend.fit, to_canvas=tiles.to_canvas)
     bend, smaller = _fit_robustly(solve, Bend.on_canvas, places, leftovers)
-    return bend if smaller < _CLEAR_GAIN * miss else None
+    return (bend, smaller) if smaller < _CLEAR_GAIN * miss else (None, miss)
 
 
 def refine(source: View, target: View, matrix: Floats) -> Alignment | None:
@@ -103,10 +103,11 @@ def refine(source: View, target: View, matrix: Floats) -> Alignment | None:
     agreement = agreeing / len(tiles.found)
     if agreement < _LEAST_AGREEMENT or tiles.correlation < _LEAST_CORRELATION or tiles.details < _FEWEST_DETAILS:
         return None
+    bend, miss = _bend(tiles, places, targets - places, miss)
     return Alignment(
         matrix=matrix / matrix[2, 2],
         model=model,
-        bend=_bend(tiles, places, targets - places, miss),
+        bend=bend,
         agreement=agreement,
         correlation=tiles.correlation,
         error=float(miss / tiles.to_canvas[0, 0]),
