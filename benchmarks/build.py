@@ -1,6 +1,6 @@
 """Times `malaria-bench build` on a stand-in of 12-megapixel JPEGs, beside `datasets` and `cp -r`.
 
-    python benchmarks/build.py [--gigabytes 5] [--rounds 3] [--folder DIR]
+    python benchmarks/build.py [--gigabytes 5] [--rounds 2] [--folder DIR]
 
 Needs twice the stand-in's size in free disk. Prints a Markdown table of medians. The photos are in the page cache for
 every route, and no route waits for the disk to flush.
@@ -110,7 +110,7 @@ def compare(folder: Path, gigabytes: float, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=5)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--folder", type=Path, help="where to work; the system's temporary folder by default")
     parser.add_argument("--step", choices=["draw", "imagefolder"], help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -1,7 +1,6 @@
 """The user's own COCO data: a JSON file for each split, or one for all."""
 
 import re
-from collections import defaultdict
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -11,7 +10,7 @@ from malaria_bench.core.labels import Objects
 from malaria_bench.data.builder import Builder
 from malaria_bench.data.manifest import SPLITS
 from malaria_bench.formats.coco import Coco, CocoImage, parse_coco
-from malaria_bench.sources.layout import best_by_ending, folders_that_differ, split_named, without_lone_split
+from malaria_bench.sources.layout import PhotoIndex, folders_that_differ, split_named, without_lone_split
 from malaria_bench.sources.records import RawField, Source
 from malaria_bench.sources.tree import RawFile, RawTree, plain_path
 
@@ -23,9 +22,7 @@ def read(tree: RawTree, builder: Builder) -> Source:
     splits = _annotation_files(tree, source)
     documents = {file: parse_coco(file.read_text(), file) for file in splits}
     categories = _name_classes(list(documents.values()), source)
-    photos = defaultdict(list)
-    for each in tree.photos:
-        photos[each.path.name.casefold()].append(each)
+    photos = PhotoIndex(tree.photos)
     for file, coco in documents.items():
         renumbered = np.array([0, *(categories.get(name.strip().casefold(), 0) for name in coco.names)])
         lost = []
@@ -75,18 +72,19 @@ def _name_classes(documents: list[Coco], source: Source) -> dict[str, int]:
     return {name: category for category, name in enumerate(spellings, 1)}
 
 
-def _find_photo(image: CocoImage, file: RawFile, split: str | None, photos: dict[str, list[RawFile]]) -> RawFile | None:
+def _find_photo(image: CocoImage, file: RawFile, split: str | None, photos: PhotoIndex) -> RawFile | None:
     if not image.file_name:
         raise InputError(file, f"gives image {image.id} no file_name", "Name each image's photo.")
     path = PurePosixPath(plain_path(image.file_name))
-    found = best_by_ending(photos[path.name.casefold()], path.parts[:-1])
+    found = photos.find(image.file_name)
     for narrowed in (
         lambda photo: photo.path == file.path.parent / path,
         lambda photo: photo.path.name == path.name,
         lambda photo: split_named(reversed(photo.path.parts[1:-1])) == split,
         lambda photo: photo.path.is_relative_to(file.path.parent),
     ):
-        found = list(filter(narrowed, found)) or found
+        if len(found) > 1:
+            found = list(filter(narrowed, found)) or found
     if len(found) > 1:
         cause = f"lists {image.file_name}, which could be {found[0]} or {found[1]}"
         raise InputError(file, cause, "Write file_name as the path from the JSON file's folder.")

@@ -41,12 +41,9 @@ def split_named(names: Iterable[str]) -> str | None:
 
 def folders_that_differ(files: Sequence[RawFile]) -> Callable[[RawFile], tuple[str, ...]]:
     """A file's folders below those that all the files share, so that a wrapping folder's name says nothing."""
-    shared = _shared_start(*{file.path.parts[:-1] for file in files})
+    levels = zip(*{file.path.parts[:-1] for file in files}, strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     return lambda file: file.path.parts[shared:-1]
-
-
-def _shared_start(*paths: Sequence[str]) -> int:
-    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
 
 
 def read_class_list(tree: RawTree) -> list[str]:
@@ -106,7 +103,7 @@ def _pair(photos: Sequence[RawFile], annotations: Sequence[RawFile]) -> dict[Raw
 
     def place(file: RawFile) -> tuple[str, ...]:
         folders = (part.casefold() for part in file.path.parts[1:-1])
-        return *(part for part in folders if not _ROLE_FOLDER.fullmatch(part)), _stem(file.path.stem)
+        return *(part for part in folders if not _ROLE_FOLDER.fullmatch(part)), bare_stem(file.path.stem)
 
     paired: dict[RawFile, RawFile] = {}
     for length in (None, 3, 2, 1):
@@ -129,7 +126,7 @@ def _pair(photos: Sequence[RawFile], annotations: Sequence[RawFile]) -> dict[Raw
     return paired
 
 
-def _stem(name: str) -> str:
+def bare_stem(name: str) -> str:
     """Without a photo's suffix, since some tools write `a.jpg.xml`."""
     path = PurePosixPath(name.casefold())
     return path.stem if path.suffix in PHOTO_SUFFIXES else path.name
@@ -137,14 +134,12 @@ def _stem(name: str) -> str:
 
 def _listed_splits(tree: RawTree, photos: Sequence[RawFile]) -> dict[RawFile, str | None]:
     """From `train.txt` and its like, which give a photo's stem or path on each line."""
-    by_stem = defaultdict(list)
-    for photo in photos:
-        by_stem[photo.path.stem.casefold()].append(photo)
+    index = PhotoIndex(photos, by_stem=True)
     splits: dict[RawFile, str | None] = {}
     for file in tree.named(rf"(?<!layout/)(?<!segmentation/){SPLIT_LISTS}"):
         split = _SPLIT_WORDS[file.path.stem.lower()]
-        for line in filter(None, map(str.strip, plain_path(file.read_text()).splitlines())):
-            for photo in best_by_ending(by_stem[_stem(line)], PurePosixPath(line).parts[:-1]):
+        for line in filter(None, map(str.strip, file.read_text().splitlines())):
+            for photo in index.find(line):
                 if splits.setdefault(photo, split) != split:
                     raise InputError(
                         file, f"lists {line}, which is also in the {splits[photo]} list", "Keep it in one."
@@ -152,9 +147,20 @@ def _listed_splits(tree: RawTree, photos: Sequence[RawFile]) -> dict[RawFile, st
     return splits
 
 
-def best_by_ending(photos: Sequence[RawFile], folders: Sequence[str]) -> list[RawFile]:
-    """Those of the photos whose folders end most like `folders`."""
-    wanted = [folder.casefold() for folder in reversed(folders)]
-    shared = [_shared_start(wanted, [part.casefold() for part in photo.path.parts[-2::-1]]) for photo in photos]
-    most = max(shared, default=0)
-    return [photo for photo, count in zip(photos, shared, strict=True) if count == most]
+class PhotoIndex:
+    """Finds photos by a path from another machine or folder, in any letter case."""
+
+    def __init__(self, photos: Sequence[RawFile], *, by_stem: bool = False) -> None:
+        self._by_stem = by_stem
+        self._by_ending = defaultdict(list)
+        for photo in photos:
+            for ending in self._endings(str(photo.path)):
+                self._by_ending[ending].append(photo)
+
+    def find(self, path: str) -> list[RawFile]:
+        """Those whose paths share the longest ending with `path`."""
+        return next((self._by_ending[ending] for ending in self._endings(path) if ending in self._by_ending), [])
+
+    def _endings(self, path: str) -> list[tuple[str, ...]]:
+        *folders, name = plain_path(path).casefold().split("/")
+        return [(*folders[start:], bare_stem(name) if self._by_stem else name) for start in range(len(folders) + 1)]

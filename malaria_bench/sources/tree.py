@@ -66,14 +66,13 @@ class RawTree:
         self._open_zips = ExitStack()
         loose = [file for root in roots for file in _loose_files(root)]
         files = [file for file in loose if file.path.suffix.lower() != ".zip"]
-        seen = defaultdict(list)
-        for file in files:
-            seen[file.path.name, file.size].append(file)
+        unpacked, seen_zips = _Unpacked(files), set()
         for archive in sorted(set(loose) - set(files), key=lambda file: file.path):
-            for name, file in self._members(archive):
-                if not any(_is_copy(file, name, other) for other in seen[name.name, file.size]):
-                    files.append(file)
-                    seen[name.name, file.size].append(file)
+            members = dict(self._members(archive))
+            content = frozenset((name, file.stamp) for name, file in members.items())
+            if content not in seen_zips and not unpacked.holds_all(members):
+                files += [file for name, file in members.items() if not unpacked.holds_beside(archive, name, file)]
+            seen_zips.add(content)
         self.files = sorted(files, key=lambda file: file.path.parts)
 
     def __enter__(self) -> Self:
@@ -125,15 +124,33 @@ def plain_path(text: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="replace")).replace("\\", "/")
 
 
-def _is_copy(member: RawFile, name: PurePosixPath, other: RawFile) -> bool:
-    """Whether `other` is this zip member unpacked, or in a second download of the zip."""
-    if other.member:
-        return (
-            other.on_disk != member.on_disk
-            and _member_name(other.member[1]) == str(name)
-            and other.stamp == member.stamp
+class _Unpacked:
+    """Recognises zip members that were also unpacked. Name and size alone will not do: all raw TIFFs are one size."""
+
+    def __init__(self, files: Sequence[RawFile]) -> None:
+        self._by_path = {file.path: file for file in files}
+        self._by_name = defaultdict(list)
+        for file in files:
+            self._by_name[file.path.name].append(file)
+
+    def holds_beside(self, archive: RawFile, name: PurePosixPath, member: RawFile) -> bool:
+        """In either place where unpacking puts it."""
+        return any(self._holds(path, member) for path in (member.path, archive.path.parent / name))
+
+    def holds_all(self, members: dict[PurePosixPath, RawFile]) -> bool:
+        """In any one folder, with the same checksum for the largest."""
+        if not members:
+            return True
+        name, largest = max(members.items(), key=lambda item: item[1].size)
+        return any(
+            all(self._holds(twin.path.parents[len(name.parts) - 1] / each, file) for each, file in members.items())
+            and zlib.crc32(twin.read_bytes()) == largest.stamp
+            for twin in self._by_name[name.name]
+            if twin.path.parts[-len(name.parts) :] == name.parts
         )
-    return other.path.parts[-len(name.parts) :] == name.parts
+
+    def _holds(self, path: PurePosixPath, member: RawFile) -> bool:
+        return path in self._by_path and self._by_path[path].size == member.size
 
 
 def _loose_files(root: Path) -> Iterator[RawFile]:

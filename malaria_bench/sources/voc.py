@@ -5,15 +5,15 @@ import numpy as np
 from malaria_bench.core.labels import Objects
 from malaria_bench.data.builder import Builder
 from malaria_bench.formats.voc import parse_voc
-from malaria_bench.sources.layout import Annotation, read_class_list, read_pairs
+from malaria_bench.sources.layout import Annotation, bare_stem, read_class_list, read_pairs
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawFile, RawTree
 
 
 def read(tree: RawTree, builder: Builder) -> Source:
-    photo_stems = {name.casefold() for photo in tree.photos for name in (photo.path.stem, photo.path.name)}
+    photo_stems = {bare_stem(photo.path.stem) for photo in tree.photos}
     files = tree.named(r"[^/]+\.xml")
-    parsed = {file: parse_voc(file.read_bytes(), file) for file in files if file.path.stem.casefold() in photo_stems}
+    parsed = {file: parse_voc(file.read_bytes(), file) for file in files if bare_stem(file.path.stem) in photo_stems}
     written = sorted(
         {name for voc in parsed.values() for name in voc.names}, key=lambda name: (name.casefold(), name.swapcase())
     )

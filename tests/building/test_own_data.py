@@ -1,5 +1,6 @@
 """Users' COCO, VOC and YOLO folders, as their tools really write them."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -224,3 +225,17 @@ def test_voc_names_that_differ_in_case_are_one_class():
     made.write("raw/a.xml", made.voc_text(names=("Ring", "ring", " WBC ")))
     assert build("own", "raw", format="voc").manifest.classes == ("ring", "WBC")
     assert made.fields_of()[0].objects.categories.tolist() == [1, 1, 2]
+
+
+@pytest.mark.parametrize("unpacked", [[], ["train"], ["train", "val", "test"]])
+def test_zips_whose_files_share_names_and_sizes_lose_none_of_them(unpacked):
+    for seed, split in enumerate(("train", "val", "test")):
+        made.save(f"{split}/images/1.tiff", made.film(seed=seed))
+        made.write(f"{split}/labels/1.txt", made.yolo_text())
+        shutil.make_archive(f"raw/{split}", "zip", split)
+    shutil.copy("raw/val.zip", "raw/val_again.zip")
+    for split in unpacked:
+        shutil.unpack_archive(f"raw/{split}.zip", f"raw/{split}")
+    built = build("own", "raw", format="yolo")
+    assert names_by_split(built) == {split: ["1.tiff"] for split in ("train", "validation", "test")}
+    assert built.findings == {}
