@@ -34,7 +34,7 @@ def draw(raw: Path, gigabytes: float) -> None:
     film = draw_thick(rng, Patient.random(rng, infected=True), (WIDTH // 4, HEIGHT // 4), side=40)
     exif, encoded = Image.Exif(), BytesIO()
     exif[ExifTags.Base.Orientation] = 6
-    Image.fromarray(np.tile(film.pixels, (4, 4, 1))).save(encoded, "JPEG", quality=88, exif=exif)
+    Image.fromarray(np.tile(film.pixels, (4, 4, 1))).save(encoded, "JPEG", quality=94, exif=exif)
     photo = bytearray(encoded.getvalue())
     table_end = photo.index(b"\xff\xdb") + 69
     (raw / "images").mkdir(parents=True)

@@ -77,8 +77,9 @@ def to_table(fields: Sequence[Field], images: pa.ChunkedArray | list[dict[str, A
 def to_fields(table: pa.Table) -> list[Field]:
     """From the label columns. Boxes are sliced from whole columns, and never become Python objects."""
     bbox, category, iscrowd = table["objects"].combine_chunks().flatten()
-    boxes = _to_numpy(bbox.flatten().flatten(), np.float64).reshape(-1, 4)
-    categories, crowd = _to_numpy(category.flatten(), np.int64), _to_numpy(iscrowd.flatten(), np.int8) != 0
+    # `values`, because a list's `flatten` imports all of pyarrow.compute.
+    boxes = _to_numpy(bbox.values.values, np.float64).reshape(-1, 4)
+    categories, crowd = _to_numpy(category.values, np.int64), _to_numpy(iscrowd.values, np.int8) != 0
     spans = (slice(*ends) for ends in pairwise(bbox.offsets.to_pylist()))
     rows = table.select(list(_PLAIN_COLUMNS)).to_pylist()
     return [
