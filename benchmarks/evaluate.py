@@ -7,6 +7,7 @@ We compute the whole report with its intervals; the peers compute AP alone, with
 """
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -19,6 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import malaria_bench
 from malaria_bench.core.progress import track
 
 FIELDS, FIELDS_PER_SAMPLE, PARASITES_PER_FIELD, FALSE_ALARMS_PER_FIELD = 1883, 12, 45, 218
@@ -136,6 +138,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="leave out pycocotools and the tenfold size")
     options = parser.parse_args()
 
+    compileall.compile_dir(malaria_bench.__path__[0], quiet=1)  # as installing does, and has done for the peers
     print("| Size | Scorer | Seconds | Against the fastest peer | CPU seconds | Peak MB | AP |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for scale, given in [(1, options.workload), (10, options.tenfold)][: 1 if options.quick else 2]:

@@ -2,9 +2,12 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import msgspec
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
@@ -92,3 +95,12 @@ def test_a_models_own_sample_scores_decide_the_diagnosis(dataset):
     scores = {f"p{number}": 0.4 + 0.2 * (number % 2) for number in range(6)}
     clinical = report_with(dataset, threshold=0.9, sample_scores=scores)["clinical"]
     assert (clinical["sample_score"], clinical["auc"], clinical["sensitivity"]) == ("submitted", 1, 1)
+
+
+def test_eval_imports_no_slow_library(dataset):
+    pq.write_table(pa.Table.from_pylist(ROWS), "rows.parquet")
+    command = ["-X", "importtime", "-m", "malaria_bench", "eval", "rows.parquet", "--data", dataset.folder]
+    log = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True).stderr
+    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
+    assert "pyarrow" in imported
+    assert not imported & {"torch", "pandas", "PIL", "cv2", "rich", "datasets", "matplotlib", "pyarrow.compute"}

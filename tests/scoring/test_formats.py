@@ -1,7 +1,5 @@
 import gzip
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -201,15 +199,6 @@ def test_a_name_is_never_guessed_onto_another_patients_photo():
         report_of(truth, [row("a.jpg", BOX)], ignore_unknown_images=True)
     report = report_of(truth, [row("p1/1.jpg", BOX), row("p9/1.jpg", BOX)], ignore_unknown_images=True)
     assert report["submission"]["ignored_rows"] == 1
-
-
-def test_eval_imports_no_heavy_library(scored):
-    write("out.parquet", scored)
-    command = [sys.executable, "-X", "importtime", "-m", "malaria_bench", "eval", "out.parquet", "--data", "truth.json"]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
-    assert "pyarrow" in imported
-    assert not imported & {"torch", "pandas", "PIL", "cv2", "rich", "datasets", "matplotlib"}
 
 
 @pytest.mark.parametrize("name", ["out.json", "out.jsonl", "out.csv", "out.parquet"])
