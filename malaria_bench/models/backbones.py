@@ -1,6 +1,7 @@
 """Feature extractors from timm, with weights from the Hugging Face Hub."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import timm
@@ -25,6 +26,12 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         return self.body((images - self.mean) / self.std)
+
+    def freeze_stem(self) -> None:
+        """Keep the first convolution and its norm: their edge filters suit any photo, and cost the most to train."""
+        weighted = (module for module in self.body.modules() if any(True for _ in module.parameters(recurse=False)))
+        for module in islice(weighted, 2):
+            module.requires_grad_(False)
 
 
 def _levels(name: str, strides: Sequence[int]) -> list[int]:

@@ -36,6 +36,8 @@ class CentreDetector(Detector):
         self.register_buffer("map_of_class", torch.tensor(self.maps), persistent=False)
         self.widths = [max(self.maps) + 1, 4, len(self.maps)]
         self.backbone = Backbone(backbone, (STRIDE, 2 * STRIDE), pretrained=pretrained)
+        if pretrained:
+            self.backbone.freeze_stem()
         fine, coarse = self.backbone.channels
         self.context = _conv_block(coarse, fine, 1)
         self.neck = _conv_block(fine, HEAD_WIDTH, 3)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torchvision.ops import batched_nms
 
-from malaria_bench.core.boxes import Flags, Floats, Ints, clip, from_corners
+from malaria_bench.core.boxes import Flags, Floats, Ints, clip, from_corners, sides
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.models.detector import Detector, Found
 from malaria_bench.training.device import Compute
@@ -73,7 +73,7 @@ class Finder:
         stretch = np.tile(np.divide(size, (width, height)), 2)
         boxes = clip(from_corners(corners[kept].double().numpy() * stretch), *size).round(1)
         found = Boxes(boxes, categories[kept].numpy(), scores[kept].double().numpy().round(4))
-        return found[(boxes[:, 2:] > 0).all(axis=1)]
+        return found[sides(boxes) > 0]
 
     def _find_in_window(self, pixels: Pixels, down: Span, across: Span) -> Found:
         window = np.ascontiguousarray(pixels[None, down.start : down.stop, across.start : across.stop])

@@ -51,7 +51,7 @@ def fit(job: Job, name: str, network: Network, losses: StepLosses, *, until: flo
             with job.compute.autocast():
                 terms = losses(stage.step, rng)
             optimiser.zero_grad()
-            torch.stack(list(terms.values())).sum().backward()  # type: ignore[no-untyped-call]
+            torch.stack(list(terms.values())).sum().backward()
             if not nn.utils.clip_grad_norm_(trainable, MAX_GRADIENT_NORM).isfinite():
                 cause = f"the loss stopped being finite at step {stage.step}"
                 raise InputError(job.run.folder, cause, "Train again with a lower learning_rate, into a new --out.")

@@ -56,17 +56,15 @@ def measure_scale(
     examples: Sequence[Example],
     classes: Classes,
     nominal_sizes: Mapping[str, float | None],
-    *,
-    working_size: float,
-    max_zoom: float,
+    working_sizes: tuple[float, float],
 ) -> Scale:
     """Take the scale from the examples' parasites, or from a dataset's nominal size where they hold none."""
     cameras: list[Camera] = []
     for dataset, nominal in nominal_sizes.items():
         own = [example for example in examples if example.dataset == dataset]
-        cameras += _cameras(dataset, own, classes, nominal or working_size)
+        cameras += _cameras(dataset, own, classes, nominal or working_sizes[1])
     smallest = min(camera.object_size for camera in cameras)
-    return Scale(min(working_size, max_zoom * smallest), tuple(cameras))
+    return Scale(float(np.clip(smallest, *working_sizes)), tuple(cameras))
 
 
 def _cameras(dataset: str, examples: list[Example], classes: Classes, nominal: float) -> list[Camera]:

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 Positive = Annotated[float, Meta(gt=0, lt=1e9)]
 Count = Annotated[int, Meta(gt=0)]
+Side = Annotated[float, Meta(ge=4, le=512)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -16,9 +17,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     backbone: str
     pretrained: bool
 
-    # Scale
-    working_size: Annotated[float, Meta(ge=8, le=256)]
-    max_zoom: Annotated[float, Meta(ge=1, le=4)]
+    # Photos are resized only as far as it takes to bring a typical parasite's side between these.
+    min_working_size: Side
+    max_working_size: Side
 
     # Tiles
     tile: Annotated[int, Meta(ge=32, le=2048, multiple_of=32)]
@@ -45,5 +46,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def __post_init__(self) -> None:
         if self.steps is None and self.max_time is None:
             raise ValueError("give `steps` or `max_time`")
+        if self.min_working_size > self.max_working_size:
+            raise ValueError("`min_working_size` is above `max_working_size`")
         if self.object_share + self.stain_share > 1:
             raise ValueError("`object_share` and `stain_share` add up to more than 1")

@@ -88,7 +88,7 @@ def stain_spots(pixels: Pixels) -> Floats:
     darkness = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, np.ones((9, 9), np.uint8))
     rows, columns = np.nonzero((darkness == cv2.dilate(darkness, np.ones((11, 11), np.uint8))) & (darkness > 0))
     darkest = np.argsort(255 - darkness[rows, columns], kind="stable")[:STAIN_SPOTS]
-    return np.column_stack([columns[darkest], rows[darkest]]) * 2.0
+    return 2 * np.column_stack([columns[darkest], rows[darkest]]).astype(np.float64)
 
 
 def _object_weights(every: Sequence[Objects]) -> list[Floats]:

@@ -85,7 +85,7 @@ def test_balance_undoes_a_coloured_lamp_whatever_the_black_surround():
 
 def scale_of(*photos, nominal=None):
     examples = [Example("d", short * 4 // 3, short, bytes, boxes) for short, boxes in photos]
-    scale = measure_scale(examples, THICK, {"d": nominal}, working_size=32, max_zoom=1.5)
+    scale = measure_scale(examples, THICK, {"d": nominal}, (12, 32))
     return [scale.zoom(example) for example in examples]
 
 
@@ -95,8 +95,9 @@ def test_each_camera_gets_its_own_zoom_from_its_parasites():
     assert scale_of((1080, small), (3000, large), (3120, white_cells), (3120, crowds)) == [1, 0.25, 0.25, 0.25]
 
 
-def test_zoom_is_capped_and_falls_back_on_the_nominal_size():
+def test_only_tiny_parasites_are_enlarged_and_the_nominal_size_is_the_fallback():
     assert scale_of((640, objects([[0, 0, 8, 8]]))) == [1.5]
+    assert scale_of((640, objects([[0, 0, 20, 20]]))) == [1]
     assert scale_of((640, objects([])), nominal=64) == [0.5]
 
 
@@ -110,7 +111,7 @@ def test_white_cells_that_nobody_boxed_are_ignored_not_background(root, tmp_path
 def test_a_pool_smaller_than_the_data_stays_bounded_and_reaches_every_photo(root):
     examples = labelled_examples(open_dataset("thick", root).split("train"), THICK, 100, 0)
     settings = resolve_recipe("vanilla", overrides={"photo_memory_mb": 2, "batch": 8, "tile": 32}).settings
-    tiles = Tiles(examples, measure_scale(examples, THICK, {"thick": None}, working_size=32, max_zoom=1.5), settings, 0)
+    tiles = Tiles(examples, measure_scale(examples, THICK, {"thick": None}, (12, 32)), settings, 0)
     seen = set()
     for step in range(4 * len(examples)):
         tiles.batch(step, np.random.default_rng(step))
