@@ -43,7 +43,7 @@ def categories_of(labels: Sequence[str], names: Sequence[str], where: object) ->
 def tidy(objects: Objects, size: Size) -> Objects:
     """With corners in order, clipped to the photo, and without boxes that have no area."""
     boxes = clip(from_centres(centres(objects.boxes), np.abs(objects.boxes[:, 2:])), *size)
-    return Objects(boxes, objects.categories, objects.crowd)[(boxes[:, 2:] > 0).all(axis=1)]
+    return Objects(boxes, objects.categories, objects.crowd)[boxes[:, 2:].min(axis=1) > 0]
 
 
 def _check_size(path: Path, stated: tuple[int | None, int | None] | None, photo: Path, size: Size) -> None:

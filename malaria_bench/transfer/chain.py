@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from malaria_bench.core.boxes import Floats
-from malaria_bench.transfer.geometry import Size, apply, middle, scale_and_turn
+from malaria_bench.transfer.geometry import Size, apply, invert, middle, scale_and_turn
 from malaria_bench.transfer.keypoints import Method
 from malaria_bench.transfer.registration import NoMap, Registration, Searchable, register_views
 
@@ -25,7 +25,7 @@ class Step:
 
     @property
     def matrix(self) -> Floats:
-        return self.registration.matrix if self.forward else np.linalg.inv(self.registration.matrix)
+        return self.registration.matrix if self.forward else invert(self.registration.matrix)
 
     def locate(self, points: Floats) -> Floats:
         return self.registration.locate(points) if self.forward else self.registration.locate_back(points)

@@ -19,6 +19,10 @@ def apply(matrix: Floats, points: Floats) -> Floats:
     return moved[..., :2] / moved[..., 2:]
 
 
+def invert(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(matrix), np.float64)
+
+
 def similarity(factor: complex, shift: complex = 0) -> Floats:
     """The map z -> factor × z + shift, for z = x + iy."""
     return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1.0]])
@@ -102,7 +106,8 @@ class Bend:
     @classmethod
     def fit(cls, places: Floats, shifts: Floats, to_canvas: Floats) -> "Bend":
         low, high = places.min(axis=0) - 1, places.max(axis=0) + 1
-        return cls(to_canvas, low, high, np.linalg.lstsq(_cubic_terms(places, low, high), shifts, rcond=1e-2)[0])
+        weights = np.linalg.lstsq(_cubic_terms(places, low, high), shifts, rcond=1e-2)[0]
+        return cls(to_canvas, low, high, weights.astype(np.float64))
 
     def on_canvas(self, places: Floats) -> Floats:
         return _cubic_terms(places, self.low, self.high) @ self.weights

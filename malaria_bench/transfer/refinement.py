@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from malaria_bench.core.boxes import Floats
-from malaria_bench.transfer.geometry import MODELS, Bend, Model, apply, fit
+from malaria_bench.transfer.geometry import MODELS, Bend, Model, apply, fit, invert
 from malaria_bench.transfer.tiles import Tiles, compare_tiles
 from malaria_bench.transfer.view import View
 
@@ -20,6 +20,7 @@ _GOOD_FIT = 0.4
 _AGREES = 2.5
 _PASSES = 5
 _CLEAR_GAIN = 0.75
+_NARROW = 0.2  # tiles along a strip this narrow cannot fix a freer map across it
 _FEWEST_TILES = 10
 _FEWEST_TILES_TO_BEND = 25
 _FEWEST_DETAILS = 100
@@ -49,7 +50,7 @@ class Alignment:
         return moved + self.bend(moved) if self.bend else moved
 
     def locate_back(self, points: Floats) -> Floats:
-        return apply(np.linalg.inv(self.matrix), points - self.bend(points) if self.bend else points)
+        return apply(invert(self.matrix), points - self.bend(points) if self.bend else points)
 
 
 def _fit_robustly(
@@ -67,7 +68,8 @@ def _fit_robustly(
 def _simplest_fit(sources: Floats, targets: Floats) -> tuple[Model, Floats, float]:
     """A freer map must be needed, and must fit clearly better, since it strays sooner outside the overlap."""
     chosen, matrix, miss = MODELS[0], np.eye(3), np.inf
-    for model in MODELS:
+    length, breadth = np.linalg.svdvals(targets - targets.mean(axis=0))
+    for model in MODELS if breadth > _NARROW * length else MODELS[:1]:
         if miss > _GOOD_FIT:
             freer, smaller = _fit_robustly(partial(fit, model), apply, sources, targets)
             if smaller < _CLEAR_GAIN * miss:
@@ -83,25 +85,31 @@ def _bend(tiles: Tiles, places: Floats, leftovers: Floats, miss: float) -> tuple
     return (bend, smaller) if smaller < _CLEAR_GAIN * miss else (None, miss)
 
 
-def refine(source: View, target: View, matrix: Floats) -> Alignment | None:
+def _bears_out(tiles: Tiles, agreement: float) -> bool:
+    return (
+        agreement >= _LEAST_AGREEMENT and tiles.correlation >= _LEAST_CORRELATION and tiles.details >= _FEWEST_DETAILS
+    )
+
+
+def refine(source: View, target: View, matrix: Floats, passes: int = _PASSES) -> Alignment | None:
     """The map near that one which the pixels bear out, or None."""
-    for _ in range(_PASSES):
-        tiles = compare_tiles(source, target, matrix)
-        if tiles is None or tiles.found.sum() < max(_FEWEST_TILES, len(tiles.found) / 4):
-            return None
-        centres = tiles.centres[tiles.found]
-        sources = apply(np.linalg.inv(tiles.to_canvas @ matrix), centres)
-        targets = centres + tiles.shifts[tiles.found]
-        model, onto_canvas, miss = _simplest_fit(sources, targets)
-        matrix = np.linalg.inv(tiles.to_canvas) @ onto_canvas
-        places = apply(onto_canvas, sources)
-        agreeing = int((np.linalg.norm(targets - places, axis=1) < _AGREES).sum())
-        if agreeing < _FEWEST_TILES:
-            return None
-        if np.abs(places - centres).max() < _SETTLED:
-            break
+    tiles = compare_tiles(source, target, matrix)
+    if tiles is None or tiles.found.sum() < max(_FEWEST_TILES, len(tiles.found) / 4):
+        return None
+    centres = tiles.centres[tiles.found]
+    sources = apply(invert(tiles.to_canvas @ matrix), centres)
+    targets = centres + tiles.shifts[tiles.found]
+    model, onto_canvas, miss = _simplest_fit(sources, targets)
+    matrix = invert(tiles.to_canvas) @ onto_canvas
+    places = apply(onto_canvas, sources)
+    agreeing = int((np.linalg.norm(targets - places, axis=1) < _AGREES).sum())
+    if agreeing < _FEWEST_TILES:
+        return None
+    if passes > 1 and np.abs(places - centres).max() >= _SETTLED:
+        return refine(source, target, matrix, passes - 1)
+
     agreement = agreeing / len(tiles.found)
-    if agreement < _LEAST_AGREEMENT or tiles.correlation < _LEAST_CORRELATION or tiles.details < _FEWEST_DETAILS:
+    if not _bears_out(tiles, agreement):
         return None
     bend, miss = _bend(tiles, places, targets - places, miss)
     return Alignment(

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats
-from malaria_bench.transfer.geometry import Size, apply, area, overlap, scale_and_turn, similarity
+from malaria_bench.transfer.geometry import Size, apply, area, invert, overlap, scale_and_turn, similarity
 from malaria_bench.transfer.view import Plane, View, band_pass, blur
 
 _CANVAS_AREA = 384 * 288
@@ -36,7 +36,7 @@ def _canvas(matrix: Floats, source: Size, target: Size) -> tuple[Floats, Size] |
     shared = overlap(matrix, source, target)
     if not area(shared):
         return None
-    scale, _ = scale_and_turn(matrix, apply(np.linalg.inv(matrix), shared.mean(axis=0)))
+    scale, _ = scale_and_turn(matrix, apply(invert(matrix), shared.mean(axis=0)))
     coarser_pixel = max(scale, 1)
     if area(shared) < _SMALLEST_OVERLAP * coarser_pixel**2:
         return None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from malaria_bench.core.boxes import Floats
 from malaria_bench.core.errors import InputError
 from malaria_bench.formats.photos import Pixels
-from malaria_bench.transfer.geometry import Size, apply, middle, resizing, scale_and_turn, similarity
+from malaria_bench.transfer.geometry import Size, apply, invert, middle, resizing, scale_and_turn, similarity
 
 Plane = NDArray[np.float32]
 
@@ -47,12 +47,12 @@ class View:
             corners = parts[[0, 0, -1, -1], [0, -1, 0, -1]]
             surround = np.isin(parts, corners[corners > 0]).astype(np.uint8)
             margin = max(small.shape) // 50 | 1  # the rim fades gradually
-            lit -= cv2.dilate(surround, np.ones((margin, margin), np.uint8))
+            lit[cv2.dilate(surround, np.ones((margin, margin), np.uint8)) > 0] = 0
         return lit, similarity(2**depth)
 
     def sample(self, matrix: Floats, size: Size) -> tuple[Plane, Plane]:
         """The view moved onto a canvas of that size, and 1 where the canvas shows the slide."""
-        scale, _ = scale_and_turn(matrix, apply(np.linalg.inv(matrix), middle(size)))
+        scale, _ = scale_and_turn(matrix, apply(invert(matrix), middle(size)))
         depth = int(np.clip(np.log2(1 / scale), 0, len(self._levels) - 1))
         grey = cv2.warpPerspective(
             self._levels[depth], matrix @ similarity(2**depth), size, borderMode=cv2.BORDER_REPLICATE

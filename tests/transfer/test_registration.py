@@ -59,6 +59,11 @@ def test_the_simplest_map_that_fits_is_used(model, truth):
     assert largest_miss(found.matrix, np.array(truth), view) < 1
 
 
+def test_a_narrow_overlap_never_gets_a_freer_map():
+    strip = cv2.resize(film().pixels[200:270], (646, 70))
+    assert register(film().pixels, strip).model == "similarity"
+
+
 def test_locate_follows_a_lens_distortion_that_no_matrix_can():
     grid = np.stack(np.meshgrid(np.arange(640.0), np.arange(480.0)), axis=2)
     radial = grid - (319.5, 239.5)
