@@ -1,6 +1,6 @@
 """Accuracy and speed of registration, as Markdown tables.
 
-python benchmarks/transfer.py accuracy    # about 6 minutes on one core
+python benchmarks/transfer.py accuracy    # about 4 minutes on one core
 python benchmarks/transfer.py speed       # about 1 minute
 """
 
