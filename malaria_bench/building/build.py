@@ -11,7 +11,7 @@ from malaria_bench.building.card import Built, render_card
 from malaria_bench.building.choices import Reader, choose_builder, choose_name, choose_reader, override
 from malaria_bench.building.classes import settle_classes
 from malaria_bench.building.expectations import Comparison, check_complete, compare_counts
-from malaria_bench.building.placing import place
+from malaria_bench.building.placing import place, tell_names_apart
 from malaria_bench.building.samples import settle_samples
 from malaria_bench.building.shards import plan_shards, shard_path, write_shards
 from malaria_bench.building.staging import check_replaceable, install, staging
@@ -69,6 +69,12 @@ def build(
         settings = {"patient": patient, "boxes_on": boxes_on, "origin": origin, "version": version}
         builder = override(builder, object_size, white_cells=tuple(parse_renames(white_cells)) or None, **settings)
         source = read(tree, builder)
+        for kind, path in tree.left_out:
+            source.findings.add(kind, path)
+        if resplit:
+            source.fields = [replace(field, split=None) for field in source.fields]
+            builder = override(builder, None, split_samples={}, split_rule="")
+        tell_names_apart(source)
         settle_samples(source, tree, builder)
         comparisons = compare_counts(source, builder)
         if transfer:
@@ -77,9 +83,6 @@ def build(
         settled = settle_classes(source, builder, parse_renames(classes), tree)
         if builder.boxes_on:
             source.fields = [replace(field, boxes_on=builder.boxes_on) for field in source.fields]
-        if resplit:
-            source.fields = [replace(field, split=None) for field in source.fields]
-            builder = override(builder, None, split_samples={}, split_rule="")
         with transferred(source, settled.names, folder, corrections) if transfer else nullcontext():
             return _write(folder, builder, source, settled, comparisons)
 
@@ -93,6 +96,10 @@ def _fetch(builder: Builder, name: str, raw: Sequence[PathLike], *, download: bo
         raise InputError(name, "is built from your own download", fix if builder.archives else by_hand)
     if download:
         fetch_archives(builder.archives, Path(raw[0]))
+    if not Path(raw[0]).exists():
+        raise InputError(
+            raw[0], "does not exist", "Check the path, or add --download." if builder.archives else by_hand
+        )
     return [Path(each) for each in raw]
 
 

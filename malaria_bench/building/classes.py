@@ -17,7 +17,7 @@ from malaria_bench.sources.records import Source
 def settle_classes(source: Source, builder: Builder, renames: dict[str, str], where: object) -> Classes:
     """Renumbers the source's boxes in place, and notes the map."""
     found = source.classes or builder.classes
-    renames = renames or parse_renames(builder.classes)
+    renames = renames or parse_renames(builder.classes) or _without_unused_background(found, source)
     targets = _targets(found, renames) if renames else list(found)
     spellings: dict[str, str] = {}
     for name in renames.values() or found:
@@ -42,6 +42,13 @@ def settle_classes(source: Source, builder: Builder, renames: dict[str, str], wh
         return tuple(dict.fromkeys(filter(None, (new_names[name.casefold()] for name in old_names))))
 
     return Classes(names, now_called(builder.white_cells), now_called(builder.partly_labelled))
+
+
+def _without_unused_background(found: Sequence[str], source: Source) -> dict[str, str]:
+    """Class lists often start with the background, which has no boxes. Empty where there is nothing to leave out."""
+    used = {category for field in source.fields for category in field.objects.categories.tolist()}
+    kept = [name for at, name in enumerate(found, 1) if at in used or name.strip("_").casefold() != BACKGROUND]
+    return {name: name for name in kept} if len(kept) < len(found) else {}
 
 
 def _targets(found: Sequence[str], renames: dict[str, str]) -> Sequence[str | None]:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from malaria_bench.core.errors import InputError
 from malaria_bench.data.budgets import DRAWS, draw_budgets
 from malaria_bench.data.builder import Builder
+from malaria_bench.data.fingerprint import photo_digest
 from malaria_bench.data.manifest import SPLITS
 from malaria_bench.data.splits import fold_patients, split_patients
+from malaria_bench.sources.own_splits import folders_that_differ
 from malaria_bench.sources.records import RawField, Source
 
 
@@ -18,6 +20,20 @@ class Placed:
     image_id: int
     fold: int
     budget: tuple[int | None, ...]
+
+
+def tell_names_apart(source: Source) -> None:
+    """Different photos of one name get their folders before it. Copies of one photo are refused once placed."""
+    namesakes = defaultdict(list)
+    for index, field in enumerate(source.fields):
+        namesakes[field.config, field.split, field.file_name].append(index)
+    for indices in (indices for indices in namesakes.values() if len(indices) > 1):
+        photos = [source.fields[index].photo for index in indices]
+        if len({photo_digest(photo.read_bytes()) for photo in photos}) == len(photos):
+            folders = folders_that_differ(photos)
+            for index, photo in zip(indices, photos, strict=True):
+                name = "/".join([*folders(photo), photo.path.name])
+                source.fields[index] = replace(source.fields[index], file_name=name)
 
 
 def place(source: Source, builder: Builder) -> dict[tuple[str, str], list[Placed]]:

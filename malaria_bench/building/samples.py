@@ -9,6 +9,7 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.data.builder import Builder
 from malaria_bench.formats.samples import FIELDS_FILE, SAMPLE_COLUMN, SAMPLES_FILE, Diagnosis, read_samples
 from malaria_bench.formats.tables import read_table
+from malaria_bench.sources.layout import ROLE
 from malaria_bench.sources.records import RawField, Source
 from malaria_bench.sources.tree import RawFile, RawTree, plain_path
 
@@ -22,20 +23,20 @@ _FIELD_COLUMNS = {
 
 
 def settle_samples(source: Source, tree: RawTree, builder: Builder) -> None:
-    if file := tree.first(re.escape(FIELDS_FILE)):
-        _apply_fields_table(source, file)
+    if files := tree.named(re.escape(FIELDS_FILE)):
+        _apply_fields_tables(source, files)
     if builder.patient:
         patient_of = _patient_finder(builder.patient)
         source.fields = [replace(field, sample_id=patient_of(field.photo), patient=None) for field in source.fields]
     _name_the_rest(source, builder)
-    if file := tree.first(re.escape(SAMPLES_FILE)):
-        _apply_diagnoses(source, file)
+    if files := tree.named(re.escape(SAMPLES_FILE)):
+        _apply_diagnoses(source, files)
     _share_diagnoses(source)
 
 
 def _patient_finder(pattern: str) -> Callable[[RawFile], str]:
     if pattern == _BY_FOLDER:
-        return lambda photo: photo.path.parent.name
+        return _own_folder
     fix = f"Give `{_BY_FOLDER}`, or a regular expression whose first group is the patient, such as '^([^_]+)_'."
     try:
         compiled = re.compile(pattern)
@@ -51,24 +52,39 @@ def _patient_finder(pattern: str) -> Callable[[RawFile], str]:
     return find
 
 
-def _apply_fields_table(source: Source, file: RawFile) -> None:
+def _own_folder(photo: RawFile) -> str:
+    """`P07` for both `P07/1.jpg` and `P07/images/1.jpg`."""
+    return next((name for name in reversed(photo.path.parts[1:-1]) if not ROLE.fullmatch(name)), photo.path.parts[0])
+
+
+def _read_fields_table(file: RawFile) -> dict[str, tuple[str, str]]:
+    """Each listed photo's sample and image id."""
     table = read_table(file.as_path(), _FIELD_COLUMNS, required=("file_name", "sample_id"))
-    names, samples = table.text("file_name"), table.text("sample_id")
     ids = table.text("image_id") if "image_id" in table else [""] * len(table)
-    rows: dict[str, int] = {}
-    for row, name in enumerate(names):
-        if samples[rows.setdefault(plain_path(name).casefold(), row)] != samples[row]:
-            raise InputError(
-                table.place(row), f"gives {name} a second sample", "Write each photo's path, with its folder."
-            )
+    rows: dict[str, tuple[str, str]] = {}
+    for row, (name, sample) in enumerate(zip(table.text("file_name"), table.text("sample_id"), strict=True)):
+        if rows.setdefault(plain_path(name).casefold(), (sample, ids[row]))[0] != sample:
+            fix = "Write each photo's path, with its folder."
+            raise InputError(table.place(row), f"gives {name} a second sample", fix)
+    return rows
+
+
+def _apply_fields_tables(source: Source, files: list[RawFile]) -> None:
+    """The table nearest above a photo speaks first."""
+    tables = {file: _read_fields_table(file) for file in files}
+    by_folder = {file.path.parent: file for file in files}
     for index, field in enumerate(source.fields):
-        parts = str(field.photo.path).casefold().split("/")
-        endings = [*("/".join(parts[start:]) for start in range(len(parts))), field.photo.path.stem.casefold()]
-        found = next((rows[ending] for ending in endings if ending in rows), None)
-        if found is None or not samples[found]:
-            raise InputError(file, f"gives no sample for {field.photo.inner_path}", "Add a row for each photo.")
-        image_id = int(ids[found]) if re.fullmatch("[0-9]{1,18}", ids[found]) else field.image_id
-        source.fields[index] = replace(field, sample_id=samples[found], image_id=image_id)
+        path = field.photo.path
+        above = [by_folder[folder] for folder in path.parents if folder in by_folder]
+        parts = str(path).casefold().split("/")
+        endings = [*("/".join(parts[start:]) for start in range(len(parts))), path.stem.casefold()]
+        rows = (tables[file][ending] for file in above or files for ending in endings if ending in tables[file])
+        sample, own_id = next(rows, ("", ""))
+        if not sample:
+            cause = f"gives no sample for {field.photo.inner_path}"
+            raise InputError((above or files)[0], cause, "Add a row for each photo.")
+        image_id = int(own_id) if re.fullmatch("[0-9]{1,18}", own_id) else field.image_id
+        source.fields[index] = replace(field, sample_id=sample, image_id=image_id)
 
 
 def _name_the_rest(source: Source, builder: Builder) -> None:
@@ -93,8 +109,8 @@ def _name_the_rest(source: Source, builder: Builder) -> None:
         )
 
 
-def _apply_diagnoses(source: Source, file: RawFile) -> None:
-    listed = read_samples(file.as_path())
+def _apply_diagnoses(source: Source, files: list[RawFile]) -> None:
+    listed = read_samples(*(file.as_path() for file in files))
     samples = {field.sample_id for field in source.fields}
     rows = {sample: sample for sample in samples & listed.keys()}
     # A spreadsheet turns 007 into 7, and people vary the letter case.
@@ -108,7 +124,7 @@ def _apply_diagnoses(source: Source, file: RawFile) -> None:
     if listed and not rows:
         cause = f"lists samples such as {min(listed)!r}, but the photos' samples are named like {min(samples)!r}"
         raise InputError(
-            file, cause, "Use the same ids in both, or say how a photo's name gives its sample with --patient."
+            files[0], cause, "Use the same ids in both, or say how a photo's name gives its sample with --patient."
         )
     for sample in sorted(samples - rows.keys()):
         source.findings.add(f"Samples that {SAMPLES_FILE} does not list", sample)

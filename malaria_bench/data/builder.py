@@ -12,6 +12,7 @@ from malaria_bench.data.manifest import Name
 
 DEFAULT_CONFIG = "default"
 DRAWN_MARK_FILE = "SYNTHETIC.json"  # in a download that is not real
+EXPORT_MARK_FILE = ".malaria-bench-export"
 SplitName = Literal["train", "validation", "test"]
 Frame = Literal["stored", "upright"]  # which pixels boxes were drawn on, where a photo has an EXIF orientation
 

@@ -13,7 +13,7 @@ from malaria_bench.core.folders import check_ours, staged_entries
 from malaria_bench.core.labels import Field
 from malaria_bench.core.progress import note, track
 from malaria_bench.data.budgets import check_budget, in_budget
-from malaria_bench.data.builder import DEFAULT_CONFIG, DRAWN_MARK_FILE
+from malaria_bench.data.builder import DEFAULT_CONFIG, DRAWN_MARK_FILE, EXPORT_MARK_FILE
 from malaria_bench.data.store import StoredDataset, StoredSplit, open_dataset
 from malaria_bench.formats.coco import format_coco
 from malaria_bench.formats.names import export_stems
@@ -64,6 +64,7 @@ def export(
         splits = _write_photos(folder, chosen, _FORMATS[format].photos)
         _FORMATS[format].write(folder, splits, stored)
         _write_samples(folder, splits, stored)
+        write_bytes(folder / EXPORT_MARK_FILE, b"")
     return Path(out)
 
 

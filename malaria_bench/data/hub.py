@@ -8,10 +8,8 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, read_stored
 from malaria_bench.core.progress import note
 from malaria_bench.data.hub_client import hub_errors
-from malaria_bench.data.manifest import DATASET_VERSION, MANIFEST_FILE, Manifest
+from malaria_bench.data.manifest import CARD_FILE, DATASET_VERSION, MANIFEST_FILE, Manifest
 from malaria_bench.data.store import open_dataset
-
-_CARD_FILE = "README.md"
 
 
 def push(dataset: PathLike, repo: str, *, public: bool = False, root: PathLike | None = None) -> str:
@@ -19,7 +17,7 @@ def push(dataset: PathLike, repo: str, *, public: bool = False, root: PathLike |
     stored, api = open_dataset(dataset, root), HfApi()
     manifest = stored.manifest
     # Named files only: the folder's own .gitignore would make the Hub ignore every shard.
-    files = [_CARD_FILE, MANIFEST_FILE, *_shards(manifest)]
+    files = [CARD_FILE, MANIFEST_FILE, *_shards(manifest)]
     if stored.snapshot:
         stored.snapshot.fetch(files)
     for name in files:
@@ -62,7 +60,7 @@ def _earlier_shards(api: HfApi, repo: str, commit: str | None, name: str) -> set
     files = set(api.list_repo_files(repo, repo_type="dataset", revision=commit))
     fix = "Choose a new or empty repository as --repo."
     if MANIFEST_FILE not in files:
-        if others := sorted(files - {".gitattributes", _CARD_FILE}):
+        if others := sorted(files - {".gitattributes", CARD_FILE}):
             raise InputError(repo, f"already holds other files, such as {others[0]}", fix)
         return set()
     path = Path(api.hf_hub_download(repo, MANIFEST_FILE, repo_type="dataset", revision=commit))

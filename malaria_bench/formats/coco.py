@@ -86,7 +86,7 @@ def parse_coco(text: str | bytes, where: object) -> Coco:
         fix = "It needs `images`, `categories`, and `annotations` with image_id, category_id and bbox."
         raise InputError(where, f"is not a COCO annotation file ({error})", fix) from error
     rows = document.annotations
-    categories = sorted(document.categories, key=lambda category: _in_number_order(category.id))
+    categories = sorted(document.categories, key=lambda category: in_number_order(category.id))
     category_ids = [category.id for category in categories]
     boxes = np.fromiter(chain.from_iterable([row.bbox for row in rows]), np.float64, 4 * len(rows)).reshape(-1, 4)
     if not (finite := np.isfinite(boxes).all(axis=1)).all():
@@ -103,7 +103,7 @@ def parse_coco(text: str | bytes, where: object) -> Coco:
     )
 
 
-def _in_number_order(identifier: Id) -> tuple[int, str]:
+def in_number_order(identifier: Id) -> tuple[int, str]:
     return len(str(identifier)), str(identifier)
 
 

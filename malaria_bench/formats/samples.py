@@ -1,6 +1,7 @@
 """`samples.csv`: each sample's diagnosis and, if known, its parasites per µL."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import Path as ZipPath
@@ -29,17 +30,22 @@ class Diagnosis(NamedTuple):
     parasitemia: float | None = None
 
 
-def read_samples(path: Path | ZipPath) -> dict[str, Diagnosis]:
+def read_samples(*paths: Path | ZipPath) -> dict[str, Diagnosis]:
+    samples: dict[str, Diagnosis] = {}
+    for path in paths:
+        for place, sample, diagnosis in _rows(path):
+            if samples.setdefault(sample, diagnosis) != diagnosis:
+                raise InputError(place, f"contradicts an earlier row for {sample!r}", "Keep one row a sample.")
+    return samples
+
+
+def _rows(path: Path | ZipPath) -> Iterator[tuple[str, str, Diagnosis]]:
     table = read_table(path, _COLUMNS, required=("sample_id", "label"))
     densities = table.numbers("parasitemia").tolist() if "parasitemia" in table else [math.nan] * len(table)
-    samples: dict[str, Diagnosis] = {}
     rows = zip(table.text("sample_id"), table.text("label"), densities, strict=True)
     for row, (sample, label, density) in enumerate(rows):
         if label.casefold() not in _LABELS:
             raise InputError(table.place(row), f"has the label {label[:40]!r}", "Write 1, 0, or nothing if unknown.")
         if density < 0 or math.isinf(density):
             raise InputError(table.place(row), f"has a parasitemia of {density}", "Write parasites per µL, or nothing.")
-        diagnosis = Diagnosis(_LABELS[label.casefold()], None if math.isnan(density) else density)
-        if samples.setdefault(sample, diagnosis) != diagnosis:
-            raise InputError(table.place(row), f"contradicts an earlier row for {sample!r}", "Keep one row a sample.")
-    return samples
+        yield table.place(row), sample, Diagnosis(_LABELS[label.casefold()], None if math.isnan(density) else density)

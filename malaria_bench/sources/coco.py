@@ -9,12 +9,19 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Objects
 from malaria_bench.data.builder import Builder
 from malaria_bench.data.manifest import SPLITS
-from malaria_bench.formats.coco import Coco, CocoImage, parse_coco
-from malaria_bench.sources.layout import PhotoIndex, folders_that_differ, split_named, without_lone_split
+from malaria_bench.formats.coco import Coco, CocoImage, in_number_order, parse_coco
+from malaria_bench.sources.own_splits import (
+    MISSING_PHOTOS,
+    REST_IS_TRAINING,
+    folders_that_differ,
+    split_named,
+    without_lone_split,
+)
+from malaria_bench.sources.photo_index import PhotoIndex
 from malaria_bench.sources.records import RawField, Source
 from malaria_bench.sources.tree import RawFile, RawTree, plain_path
 
-_SURELY_COCO = re.compile(r"train|val|valid|validation|test|_annotations\.coco|instances_\w+", re.IGNORECASE)
+_SURELY_COCO = re.compile(r"train|trainval|val|valid|validation|test|_annotations\.coco|instances_\w+", re.IGNORECASE)
 
 
 def read(tree: RawTree, builder: Builder) -> Source:
@@ -22,17 +29,18 @@ def read(tree: RawTree, builder: Builder) -> Source:
     splits = _annotation_files(tree, source)
     documents = {file: parse_coco(file.read_text(), file) for file in splits}
     categories = _name_classes(list(documents.values()), source)
-    photos = PhotoIndex(tree.photos)
+    photos = _find_photos(documents, splits, PhotoIndex(tree.photos))
+    held_out = {photo for file, split in splits.items() if split for photo in photos[file]}
     for file, coco in documents.items():
         renumbered = np.array([0, *(categories.get(name.strip().casefold(), 0) for name in coco.names)])
-        lost = []
-        for image, found in zip(coco.images, coco.objects_by_image(), strict=True):
-            if photo := _find_photo(image, file, splits[file], photos):
-                objects = Objects(found.boxes, renumbered[found.categories], found.crowd)
-                source.fields.append(_field(image, photo, splits[file], objects, file))
-            else:
+        split, lost = splits[file] or ("train" if held_out else None), []
+        for image, photo, found in zip(coco.images, photos[file], coco.objects_by_image(), strict=True):
+            if photo is None:
                 lost.append(image.file_name)
-                source.findings.add("Listed photos that are missing, left out", image.file_name)
+                source.findings.add(MISSING_PHOTOS, image.file_name)
+            elif splits[file] or photo not in held_out:
+                objects = Objects(found.boxes, renumbered[found.categories], found.crowd)
+                source.fields.append(_field(image, photo, split, objects, file))
         if lost:
             source.missing.append(f"{file.inner_path} lists {len(lost):,} photos that are not there, such as {lost[0]}")
         source.origin = source.origin if coco.origin == "real" else coco.origin
@@ -44,7 +52,7 @@ def read(tree: RawTree, builder: Builder) -> Source:
 
 
 def _annotation_files(tree: RawTree, source: Source) -> dict[RawFile, str | None]:
-    """Each with its split, the training split's first. Files that name a split win over those that do not."""
+    """Each with its split, in the splits' order. Files that name no split count only where none names training."""
     every = tree.named(r"[^/]+\.json")
     files = [file for file in every if _SURELY_COCO.fullmatch(file.path.stem) or b'"images"' in file.read_bytes()]
     if not (files := files or every[:1]):
@@ -53,30 +61,49 @@ def _annotation_files(tree: RawTree, source: Source) -> dict[RawFile, str | None
     splits = {file: split_named([file.path.stem, *reversed(folders(file))]) for file in files}
     if not any(splits.values()):
         return splits
-    for file in files:
-        if splits[file] is None:
+    if "train" in splits.values():
+        for file in [file for file in files if splits[file] is None]:
             source.findings.add("COCO files that name no split, left out", file)
-    return {file: split for split in SPLITS for file in files if splits[file] == split}
+            del splits[file]
+    elif None in splits.values():
+        source.notes.append(REST_IS_TRAINING)
+    return {file: split for split in (None, *SPLITS) for file in splits if splits[file] == split}
 
 
 def _name_classes(documents: list[Coco], source: Source) -> dict[str, int]:
     """Classes are matched between files by name. An unused id 0 is a placeholder, as Roboflow writes."""
-    spellings: dict[str, str] = {}
+    first: dict[str, tuple[str, str]] = {}
     for coco in documents:
         used = set(coco.categories.tolist())
         for category, (own_id, name) in enumerate(zip(coco.category_ids, map(str.strip, coco.names), strict=True), 1):
-            is_placeholder = str(own_id) == "0" or name.strip("_").casefold() == "background"
-            if category in used or not is_placeholder or len(coco.names) == 1:
-                source.class_ids.setdefault(spellings.setdefault(name.casefold(), name), str(own_id))
-    source.classes = tuple(spellings.values())
-    return {name: category for category, name in enumerate(spellings, 1)}
+            if category in used or str(own_id) != "0" or len(coco.names) == 1:
+                first.setdefault(name.casefold(), (name, str(own_id)))
+    source.class_ids = dict(sorted(first.values(), key=lambda pair: in_number_order(pair[1])))
+    source.classes = tuple(source.class_ids)
+    return {name.casefold(): category for category, name in enumerate(source.classes, 1)}
 
 
-def _find_photo(image: CocoImage, file: RawFile, split: str | None, photos: PhotoIndex) -> RawFile | None:
+def _find_photos(
+    documents: dict[RawFile, Coco], splits: dict[RawFile, str | None], index: PhotoIndex
+) -> dict[RawFile, list[RawFile | None]]:
+    """Each image's photo. One that only shares a name with it will do, unless it is surely another image's."""
+    found = {
+        file: [_find_photo(image, file, splits[file], index) for image in coco.images]
+        for file, coco in documents.items()
+    }
+    taken = {photo for matches in found.values() for photo, is_sure in matches if is_sure}
+    return {
+        file: [photo if is_sure or photo not in taken else None for photo, is_sure in matches]
+        for file, matches in found.items()
+    }
+
+
+def _find_photo(image: CocoImage, file: RawFile, split: str | None, index: PhotoIndex) -> tuple[RawFile | None, bool]:
+    """The likeliest photo, and whether its folders agree with the image's path or, for a bare name, its split."""
     if not image.file_name:
         raise InputError(file, f"gives image {image.id} no file_name", "Name each image's photo.")
     path = PurePosixPath(plain_path(image.file_name))
-    found = photos.find(image.file_name)
+    found = index.find(image.file_name)
     for narrowed in (
         lambda photo: photo.path == file.path.parent / path,
         lambda photo: photo.path.name == path.name,
@@ -88,7 +115,11 @@ def _find_photo(image: CocoImage, file: RawFile, split: str | None, photos: Phot
     if len(found) > 1:
         cause = f"lists {image.file_name}, which could be {found[0]} or {found[1]}"
         raise InputError(file, cause, "Write file_name as the path from the JSON file's folder.")
-    return found[0] if found else None
+    if not found:
+        return None, False
+    if path.parent.name:
+        return found[0], path.parent.name.casefold() == found[0].path.parent.name.casefold()
+    return found[0], split is None or split_named(folders_that_differ([file, *found])(found[0])) in (None, split)
 
 
 def _field(image: CocoImage, photo: RawFile, split: str | None, objects: Objects, file: RawFile) -> RawField:

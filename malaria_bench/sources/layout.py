@@ -1,26 +1,27 @@
-"""What users' COCO, VOC and YOLO folders have in common: split names, and annotation files beside photos."""
+"""What users' VOC and YOLO folders have in common: an annotation file for each photo, and a list of classes."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from pathlib import PurePosixPath
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Objects
-from malaria_bench.formats.photos import PHOTO_SUFFIXES
+from malaria_bench.sources.own_splits import (
+    REST_IS_TRAINING,
+    Places,
+    folders_that_differ,
+    photo_splits,
+    without_lone_split,
+)
+from malaria_bench.sources.pairing import NO_ANNOTATION, NO_PHOTO
+from malaria_bench.sources.photo_index import bare_stem
 from malaria_bench.sources.records import RawField, Source
-from malaria_bench.sources.tree import RawFile, RawTree, plain_path
+from malaria_bench.sources.tree import RawFile, RawTree
 
-_SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-SPLIT_LISTS = rf"({'|'.join(_SPLIT_WORDS)})\.txt"
 CLASS_LISTS = r"(_?classes|labels)\.txt|[^/]+\.(names|labels)"
-_ROLE_FOLDER = re.compile(r"(jpeg)?images?|imgs?|photos|labels?|annotations?|anns?|xmls?|txts?")
+# The word in a folder's name that says what it holds, as opposed to whose it is: `images`, or half of `train_labels`.
+ROLE = re.compile(r"(?i)[ _-]?(?<![a-z])((jpeg)?images?|imgs?|photos|labels?|annotations?|anns?|xmls?|txts?)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -30,28 +31,16 @@ class Annotation:
     size: tuple[int, int] | None = None
 
 
-def split_named(names: Iterable[str]) -> str | None:
-    """The split that the first telling name speaks of: `instances_val2017`, `Train` or `test_images`."""
-    for name in names:
-        splits = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS}
-        if len(splits) == 1:
-            return splits.pop()
-    return None
+def class_lists(tree: RawTree) -> dict[RawFile, list[str]]:
+    """From the top folder down."""
+    files = sorted(tree.named(CLASS_LISTS), key=lambda file: len(file.path.parts))
+    lists = {file: [line.strip() for line in file.read_text().splitlines() if line.strip()] for file in files}
+    return {file: names for file, names in lists.items() if names}
 
 
-def folders_that_differ(files: Sequence[RawFile]) -> Callable[[RawFile], tuple[str, ...]]:
-    """A file's folders below those that all the files share, so that a wrapping folder's name says nothing."""
-    levels = zip(*{file.path.parts[:-1] for file in files}, strict=False)
-    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    return lambda file: file.path.parts[shared:-1]
-
-
-def read_class_list(tree: RawTree) -> list[str]:
-    file = tree.first(CLASS_LISTS)
-    return [line.strip() for line in file.read_text().splitlines() if line.strip()] if file else []
-
-
-def read_pairs(tree: RawTree, annotations: Sequence[RawFile], parse: Callable[[RawFile], Annotation]) -> Source:
+def read_pairs(
+    tree: RawTree, annotations: Sequence[RawFile], parse: Callable[[RawFile], Annotation], places: Places
+) -> Source:
     """One field a photo, with the annotation file that has its stem. A photo without one is unannotated."""
     source, photos = Source(), tree.photos
     paired = _pair(photos, annotations)
@@ -59,17 +48,17 @@ def read_pairs(tree: RawTree, annotations: Sequence[RawFile], parse: Callable[[R
         cause = f"holds {len(photos):,} photos and {len(annotations):,} annotation files, and none share a name"
         raise InputError(tree, cause, "Check --format, and name each annotation file after its photo.")
     for file in sorted(set(annotations) - set(paired.values()), key=lambda file: file.path):
-        source.findings.add("Annotation files without a photo, left out", file)
-    folders = folders_that_differ(photos)
-    splits = _listed_splits(tree, photos) or {photo: _split_by_folder(photo, folders(photo)) for photo in photos}
-    has_splits = any(splits.get(photo) for photo in paired)
-    names = Counter((splits.get(photo), photo.path.name.casefold()) for photo in photos)
-    by_path = max(names.values()) > 1
+        source.findings.add(NO_PHOTO, file)
+    folders, splits = folders_that_differ(photos), photo_splits(tree, places, source.findings)
+    named = {splits[photo] for photo in paired}
+    if None in named and len(named) > 1 and "train" not in named:
+        splits = {photo: split or "train" for photo, split in splits.items()}
+        source.notes.append(REST_IS_TRAINING)
+    by_path = max(Counter((splits[photo], photo.path.name.casefold()) for photo in photos).values()) > 1
     for photo in photos:
         name = "/".join([*folders(photo), photo.path.name]) if by_path else photo.path.name
-        split = splits.get(photo)
-        field = RawField(photo=photo, file_name=name, sample_id="", split=split, annotated=False, boxes_on=None)
-        if has_splits and split is None:
+        field = RawField(photo=photo, file_name=name, sample_id="", split=splits[photo], annotated=False, boxes_on=None)
+        if any(named) and field.split is None:
             source.findings.add("Photos in none of the source's splits, left out", photo)
         elif photo in paired:
             found = parse(paired[photo])
@@ -79,88 +68,30 @@ def read_pairs(tree: RawTree, annotations: Sequence[RawFile], parse: Callable[[R
                 )
             )
         else:
-            source.findings.add("Photos without an annotation file, kept as unannotated", photo)
+            source.findings.add(NO_ANNOTATION, photo)
             source.fields.append(field)
     return without_lone_split(source)
 
 
-def without_lone_split(source: Source) -> Source:
-    """Labelling tools call everything `train`, which is no split at all."""
-    if {field.split for field in source.fields} == {"train"}:
-        source.fields = [replace(field, split=None) for field in source.fields]
-        source.notes.append("The source has only a training split, so it is split here, by patient.")
-    return source
-
-
-def _split_by_folder(photo: RawFile, differing: tuple[str, ...]) -> str | None:
-    """A folder that all photos share counts only if a split is its whole name, as in an export of one split."""
-    whole_names = (_SPLIT_WORDS.get(name.lower()) for name in reversed(photo.path.parts[1:-1][-2:]))
-    return split_named(reversed(differing)) or next(filter(None, whole_names), None)
+def _place(file: RawFile) -> tuple[str, ...]:
+    folders = (ROLE.sub("", name.casefold()) for name in file.path.parts[:-1])
+    return *filter(None, folders), bare_stem(file.path.stem)
 
 
 def _pair(photos: Sequence[RawFile], annotations: Sequence[RawFile]) -> dict[RawFile, RawFile]:
-    """By path, apart from folders like `images` and `labels`; failing that, by a stem that is used once."""
-
-    def place(file: RawFile) -> tuple[str, ...]:
-        folders = (part.casefold() for part in file.path.parts[1:-1])
-        return *(part for part in folders if not _ROLE_FOLDER.fullmatch(part)), bare_stem(file.path.stem)
-
+    """By path, apart from folders like `images` and `labels`; failing that, by an ending that is used once."""
+    places = {file: _place(file) for file in (*photos, *annotations)}
     paired: dict[RawFile, RawFile] = {}
-    for length in (None, 3, 2, 1):
-        candidates: dict[tuple[str, ...], tuple[list[RawFile], list[RawFile]]] = defaultdict(lambda: ([], []))
-        taken = {*paired, *paired.values()}
+    for start in (0, -3, -2, -1):
+        alike: dict[tuple[str, ...], tuple[list[RawFile], list[RawFile]]] = defaultdict(lambda: ([], []))
         for side, files in enumerate((photos, annotations)):
             for file in files:
-                if file not in taken:
-                    candidates[place(file)[-length if length else 0 :]][side].append(file)
-        for same_photos, same_files in candidates.values():
+                alike[places[file][start:]][side].append(file)
+        for same_photos, same_files in alike.values():
             if len(same_photos) == len(same_files) == 1:
                 paired[same_photos[0]] = same_files[0]
-            elif length == 1 and same_photos and same_files:
-                cause = (
-                    f"cannot be paired, since {', '.join(map(str, [*same_photos, *same_files][1:4]))} share its name"
-                )
-                raise InputError(
-                    same_photos[0], cause, "Keep one photo and one annotation file of each name in a folder."
-                )
+            elif same_photos and same_files and (start == 0 or (start == -1 and paired.keys().isdisjoint(same_photos))):
+                others = ", ".join(map(str, [*same_photos, *same_files][1:4]))
+                fix = "Keep one photo and one annotation file of each name in a folder."
+                raise InputError(same_photos[0], f"cannot be paired, since {others} share its name", fix)
     return paired
-
-
-def bare_stem(name: str) -> str:
-    """Without a photo's suffix, since some tools write `a.jpg.xml`."""
-    path = PurePosixPath(name.casefold())
-    return path.stem if path.suffix in PHOTO_SUFFIXES else path.name
-
-
-def _listed_splits(tree: RawTree, photos: Sequence[RawFile]) -> dict[RawFile, str | None]:
-    """From `train.txt` and its like, which give a photo's stem or path on each line."""
-    index = PhotoIndex(photos, by_stem=True)
-    splits: dict[RawFile, str | None] = {}
-    for file in tree.named(rf"(?<!layout/)(?<!segmentation/){SPLIT_LISTS}"):
-        split = _SPLIT_WORDS[file.path.stem.lower()]
-        for line in filter(None, map(str.strip, file.read_text().splitlines())):
-            for photo in index.find(line):
-                if splits.setdefault(photo, split) != split:
-                    raise InputError(
-                        file, f"lists {line}, which is also in the {splits[photo]} list", "Keep it in one."
-                    )
-    return splits
-
-
-class PhotoIndex:
-    """Finds photos by a path from another machine or folder, in any letter case."""
-
-    def __init__(self, photos: Sequence[RawFile], *, by_stem: bool = False) -> None:
-        self._by_stem = by_stem
-        self._by_ending = defaultdict(list)
-        for photo in photos:
-            for ending in self._endings(str(photo.path)):
-                self._by_ending[ending].append(photo)
-
-    def find(self, path: str) -> list[RawFile]:
-        """Those whose paths share the longest ending with `path`."""
-        return next((self._by_ending[ending] for ending in self._endings(path) if ending in self._by_ending), [])
-
-    def _endings(self, path: str) -> list[tuple[str, ...]]:
-        *folders, name = plain_path(path).casefold().split("/")
-        return [(*folders[start:], bare_stem(name) if self._by_stem else name) for start in range(len(folders) + 1)]

@@ -8,6 +8,8 @@ from malaria_bench.sources.records import Findings
 from malaria_bench.sources.tree import RawFile, RawTree
 
 Key = TypeVar("Key", bound=Hashable)
+NO_PHOTO = "Annotation files without a photo, left out"
+NO_ANNOTATION = "Photos without an annotation file, kept as unannotated"
 
 
 def by_key(files: Iterable[tuple[Key, RawFile]], findings: Findings) -> dict[Key, RawFile]:
@@ -30,10 +32,10 @@ def pair(
     photo_of, annotation_of = by_key(photos, findings), by_key(annotations, findings)
     for key, annotation in annotation_of.items():
         if key not in photo_of:
-            findings.add("Annotation files without a photo, left out", annotation)
+            findings.add(NO_PHOTO, annotation)
     for key, photo in photo_of.items():
         if key not in annotation_of:
-            findings.add("Photos without an annotation file, kept as unannotated", photo)
+            findings.add(NO_ANNOTATION, photo)
     return [(key, photo, annotation_of.get(key)) for key, photo in photo_of.items()]
 
 

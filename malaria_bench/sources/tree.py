@@ -14,10 +14,11 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 from zipfile import Path as ZipPath
 
 from malaria_bench.core.errors import InputError
+from malaria_bench.data.builder import EXPORT_MARK_FILE
 from malaria_bench.data.manifest import MANIFEST_FILE
 from malaria_bench.formats.photos import PHOTO_SUFFIXES, check_file_size
 
-_JUNK = re.compile(r"\..*|~\$.*|__macosx|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_JUNK = re.compile(r"\..*|~\$.*|__macosx|thumbs\.db|desktop\.ini|.*-sheet\.png", re.IGNORECASE)
 _ZIP_NAME_IS_UTF8 = 0x800
 
 
@@ -35,6 +36,10 @@ class RawFile:
     def inner_path(self) -> str:
         """The path inside the download, which says nothing of the user's machine."""
         return "/".join(self.path.parts[1:])
+
+    @property
+    def is_photo(self) -> bool:
+        return self.path.suffix.lower() in PHOTO_SUFFIXES
 
     @property
     def stamp(self) -> int:
@@ -59,19 +64,23 @@ class RawFile:
 
 
 class RawTree:
-    """The files under some folders or zips, sorted by path, without what operating systems leave behind."""
+    """The files under some folders or zips, sorted by path, without what operating systems or `inspect` leave."""
 
     def __init__(self, roots: Sequence[Path]) -> None:
         self.roots = roots
         self._open_zips = ExitStack()
-        loose = [file for root in roots for file in _loose_files(root)]
+        self.left_out: list[tuple[str, str]] = []  # each kind of exclusion, with a path inside the download
+        loose = [file for root in roots for file in self._loose_files(root)]
         files = [file for file in loose if file.path.suffix.lower() != ".zip"]
         unpacked, seen_zips = _Unpacked(files), set()
         for archive in sorted(set(loose) - set(files), key=lambda file: file.path):
             members = dict(self._members(archive))
             content = frozenset((name, file.stamp) for name, file in members.items())
-            if content not in seen_zips and not unpacked.holds_all(members):
-                files += [file for name, file in members.items() if not unpacked.holds_beside(archive, name, file)]
+            if content not in seen_zips:
+                twins = unpacked.twins(archive, members)
+                files += [file for name, file in members.items() if name not in twins]
+                edited = [members[name].inner_path for name, twin in twins.items() if twin.size != members[name].size]
+                self.left_out += [("Zipped files whose unpacked copy was edited, left out", path) for path in edited]
             seen_zips.add(content)
         self.files = sorted(files, key=lambda file: file.path.parts)
 
@@ -98,7 +107,33 @@ class RawTree:
 
     @property
     def photos(self) -> list[RawFile]:
-        return [file for file in self.files if file.path.suffix.lower() in PHOTO_SUFFIXES]
+        return [file for file in self.files if file.is_photo]
+
+    def _loose_files(self, root: Path) -> list[RawFile]:
+        """An export that lies among the user's photos is a copy of them, and is not read."""
+        if not root.exists():
+            raise InputError(root, "does not exist", "Pass the download's folder or zip file as --raw.")
+        top = PurePosixPath(plain_path(root.resolve().name) or "raw")
+        if root.is_file():
+            if root.suffix.lower() != ".zip":
+                raise InputError(root, "is neither a folder nor a zip file", "Pass the folder that holds it as --raw.")
+            return [RawFile(top, root.stat().st_size, root)]
+        files, exports = [], set()
+        for path in _walk(root):
+            inside = plain_path(path.relative_to(root).as_posix())
+            if path.name == EXPORT_MARK_FILE:
+                exports.add(PurePosixPath(top, inside).parent)
+            elif path.is_file():
+                files.append(RawFile(top / inside, path.stat().st_size, path))
+            elif path.is_symlink():
+                self.left_out.append(("Links that lead nowhere, left out", inside))
+        own = [file for file in files if exports.isdisjoint(file.path.parents)] if exports else files
+        if not any(file.is_photo for file in own):
+            return files
+        self.left_out += [
+            ("Folders that `export` wrote, left out", str(each.relative_to(top))) for each in sorted(exports)
+        ]
+        return own
 
     def _members(self, archive: RawFile) -> Iterator[tuple[PurePosixPath, RawFile]]:
         try:
@@ -133,35 +168,35 @@ class _Unpacked:
         for file in files:
             self._by_name[file.path.name].append(file)
 
-    def holds_beside(self, archive: RawFile, name: PurePosixPath, member: RawFile) -> bool:
-        """In either place where unpacking puts it."""
-        return any(self._holds(path, member) for path in (member.path, archive.path.parent / name))
+    def twins(self, archive: RawFile, members: dict[PurePosixPath, RawFile]) -> dict[PurePosixPath, RawFile]:
+        """The members' unpacked copies: in a folder that has all the photos, or else where unpacking puts them."""
+        photos = {name: file for name, file in members.items() if file.is_photo}
+        if members and (folder := self._folder_holding(photos or members)):
+            return {name: self._by_path[folder / name] for name in members if folder / name in self._by_path}
+        return {
+            name: self._by_path[path]
+            for name, file in members.items()
+            for path in (file.path, archive.path.parent / name)
+            if self._holds(path, file)
+        }
 
-    def holds_all(self, members: dict[PurePosixPath, RawFile]) -> bool:
-        """In any one folder, with the same checksum for the largest."""
-        if not members:
-            return True
+    def _folder_holding(self, members: dict[PurePosixPath, RawFile]) -> PurePosixPath | None:
+        """With the same sizes, and the same checksum for the largest."""
         name, largest = max(members.items(), key=lambda item: item[1].size)
-        return any(
-            all(self._holds(twin.path.parents[len(name.parts) - 1] / each, file) for each, file in members.items())
-            and zlib.crc32(twin.read_bytes()) == largest.stamp
-            for twin in self._by_name[name.name]
-            if twin.path.parts[-len(name.parts) :] == name.parts
-        )
+        for twin in self._by_name[name.name]:
+            if twin.path.parts[-len(name.parts) :] == name.parts:
+                folder = twin.path.parents[len(name.parts) - 1]
+                holds_all = all(self._holds(folder / each, file) for each, file in members.items())
+                if holds_all and zlib.crc32(twin.read_bytes()) == largest.stamp:
+                    return folder
+        return None
 
     def _holds(self, path: PurePosixPath, member: RawFile) -> bool:
         return path in self._by_path and self._by_path[path].size == member.size
 
 
-def _loose_files(root: Path) -> Iterator[RawFile]:
-    if not root.exists():
-        raise InputError(root, "does not exist", "Pass the download's folder or zip file as --raw.")
-    top = PurePosixPath(plain_path(root.resolve().name) or "raw")
-    if root.is_file():
-        if root.suffix.lower() != ".zip":
-            raise InputError(root, "is neither a folder nor a zip file", "Pass the folder that holds it as --raw.")
-        yield RawFile(top, root.stat().st_size, root)
-        return
+def _walk(root: Path) -> Iterator[Path]:
+    """Follows links, enters each folder once, and passes over built datasets."""
     visited = set()
     for folder, subfolders, names in os.walk(root, followlinks=True, onerror=_raise):
         here = Path(folder)
@@ -171,10 +206,7 @@ def _loose_files(root: Path) -> Iterator[RawFile]:
             continue
         visited.add(here.resolve())
         subfolders[:] = sorted(name for name in subfolders if not _JUNK.fullmatch(name))
-        inside = top / plain_path(here.relative_to(root).as_posix())
-        for name in names:
-            if not _JUNK.fullmatch(name) and (here / name).is_file():
-                yield RawFile(inside / plain_path(name), (here / name).stat().st_size, here / name)
+        yield from (here / name for name in sorted(names) if name == EXPORT_MARK_FILE or not _JUNK.fullmatch(name))
 
 
 def _raise(error: OSError) -> None:

@@ -5,7 +5,8 @@ import numpy as np
 from malaria_bench.core.labels import Objects
 from malaria_bench.data.builder import Builder
 from malaria_bench.formats.voc import parse_voc
-from malaria_bench.sources.layout import Annotation, bare_stem, read_class_list, read_pairs
+from malaria_bench.sources.layout import Annotation, class_lists, read_pairs
+from malaria_bench.sources.photo_index import bare_stem
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawFile, RawTree
 
@@ -18,7 +19,7 @@ def read(tree: RawTree, builder: Builder) -> Source:
         {name for voc in parsed.values() for name in voc.names}, key=lambda name: (name.casefold(), name.swapcase())
     )
     spellings: dict[str, str] = {}
-    for name in [*read_class_list(tree), *written]:
+    for name in [*next(iter(class_lists(tree).values()), []), *written]:
         spellings.setdefault(name.casefold(), name)
     categories = {name: category for category, name in enumerate(spellings, 1)}
 
@@ -27,7 +28,7 @@ def read(tree: RawTree, builder: Builder) -> Source:
         numbers = np.array([categories[name.casefold()] for name in voc.names], np.int64)
         return Annotation(Objects(voc.boxes, numbers, voc.difficult), size=voc.size)
 
-    source = read_pairs(tree, files, annotation)
+    source = read_pairs(tree, files, annotation, {})
     source.classes = tuple(spellings.values())
     if difficult := sum(int(field.objects.crowd.sum()) for field in source.fields):
         source.notes.append(f"{difficult:,} boxes marked difficult are regions that their class ignores.")

@@ -1,13 +1,17 @@
 """The user's own YOLO data: a text file for each photo, and class names in `data.yaml` or `classes.txt`."""
 
+import re
+
 import msgspec
 import numpy as np
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Objects
 from malaria_bench.data.builder import Builder
+from malaria_bench.data.manifest import SPLITS
 from malaria_bench.formats.yolo import parse_yolo
-from malaria_bench.sources.layout import CLASS_LISTS, SPLIT_LISTS, Annotation, read_class_list, read_pairs
+from malaria_bench.sources.layout import CLASS_LISTS, Annotation, class_lists, read_pairs
+from malaria_bench.sources.own_splits import split_lists
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawFile, RawTree
 
@@ -17,41 +21,77 @@ _LARGEST_SHARE = 2  # a box may pass the edge, but not by a whole photo
 
 class _DataYaml(msgspec.Struct):
     names: list[str | int] | dict[int, str | int] = []
+    train: str | list[str] | None = None
+    validation: str | list[str] | None = msgspec.field(default=None, name="val")
+    test: str | list[str] | None = None
 
 
 def read(tree: RawTree, builder: Builder) -> Source:
-    names = _names_in_yaml(tree) or read_class_list(tree)
-    other_text = set(tree.named(rf"{SPLIT_LISTS}|{CLASS_LISTS}|(trainval|readme[^/]*|licen[cs]e)\.txt"))
+    settings = _read_settings(tree)
+    lists = {file: _names(each, file) for file, each in settings.items() if each.names} or class_lists(tree)
+    places = _places(next(iter(settings.values()), _DataYaml()))
+    main = next(iter(lists.values()), [])
+    classes, by_folder = list(main), {file.path.parent: names for file, names in reversed(lists.items())}
 
     def annotation(file: RawFile) -> Annotation:
         categories, boxes, _ = parse_yolo(file.read_text(), file)
         if np.abs(boxes).max(initial=0) > _LARGEST_SHARE:
-            raise InputError(
-                file, "holds pixels, not shares", "Divide x and w by the width, and y and h by the height."
-            )
+            fix = "Divide x and w by the width, and y and h by the height."
+            raise InputError(file, "holds pixels, not shares", fix)
+        names = next((by_folder[folder] for folder in file.path.parents if folder in by_folder), main)
         if (highest := categories.max(initial=0)) > (len(names) or _MOST_UNNAMED_CLASSES):
             cause = f"uses class {highest - 1}, and {len(names)} classes are named"
             raise InputError(file, cause, "YOLO classes count from 0: correct the file, or the names in data.yaml.")
+        if names != main:  # labelling tools number the classes afresh in each folder
+            categories = np.array([0, *(_category(name, classes) for name in names)])[categories]
         return Annotation(Objects(boxes, categories, np.zeros(len(boxes), bool)), normalised=True)
 
-    source = read_pairs(tree, [file for file in tree.named(r"[^/]+\.txt") if file not in other_text], annotation)
-    if not names:
-        names = list(map(str, range(max(field.objects.categories.max(initial=0) for field in source.fields))))
-    source.classes = tuple(names)
-    source.class_ids = {name: str(number) for number, name in enumerate(names)}
+    other_text = {*split_lists(tree, places), *tree.named(rf"{CLASS_LISTS}|(trainval|readme[^/]*|licen[cs]e)\.txt")}
+    source = read_pairs(
+        tree, [file for file in tree.named(r"[^/]+\.txt") if file not in other_text], annotation, places
+    )
+    if not classes:
+        classes = list(map(str, range(max(field.objects.categories.max(initial=0) for field in source.fields))))
+    source.classes = tuple(classes)
+    source.class_ids = {name: str(number) for number, name in enumerate(classes)}
     return source
 
 
-def _names_in_yaml(tree: RawTree) -> list[str]:
+def _category(name: str, classes: list[str]) -> int:
+    """Adds a name that is new."""
+    known = [each.casefold() for each in classes]
+    if name.casefold() in known:
+        return known.index(name.casefold()) + 1
+    classes.append(name)
+    return len(classes)
+
+
+def _read_settings(tree: RawTree) -> dict[RawFile, _DataYaml]:
+    """`data.yaml` first, and then from the top folder down."""
+    settings = {}
     for file in sorted(tree.named(r"[^/]+\.ya?ml"), key=lambda file: (file.path.stem != "data", len(file.path.parts))):
-        if "names" not in (text := file.read_text()):
-            continue
-        try:
-            names = msgspec.yaml.decode(text, type=_DataYaml, strict=False).names
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InputError(file, f"is not a YOLO data file ({error})", "Give `names` as a list.") from error
-        if isinstance(names, dict) and sorted(names) != list(range(len(names))):
-            raise InputError(file, "does not number its `names` 0, 1, 2 and so on", "Name every class from 0.")
-        if names:
-            return [str(names[number]) for number in range(len(names))]
-    return []
+        text = file.read_text()
+        if file.path.stem == "data" or re.search(r"""(?m)(^|[{,] *)["']?names["']? *:""", text):
+            try:
+                settings[file] = msgspec.yaml.decode(text, type=_DataYaml | None, strict=False) or _DataYaml()
+            except (msgspec.DecodeError, RecursionError) as error:
+                fix = "Give `names` as a list, and `train`, `val` and `test` as paths."
+                raise InputError(file, f"is not a YOLO data file ({error})", fix) from error
+    return settings
+
+
+def _names(settings: _DataYaml, file: RawFile) -> list[str]:
+    names = settings.names
+    if isinstance(names, dict) and sorted(names) != list(range(len(names))):
+        raise InputError(file, "does not number its `names` 0, 1, 2 and so on", "Name every class from 0.")
+    return [str(names[number]) for number in range(len(names))]
+
+
+def _places(settings: _DataYaml) -> dict[str, str]:
+    """A place that serves two splits belongs to the earlier."""
+    places: dict[str, str] = {}
+    for split in SPLITS:
+        paths = getattr(settings, split) or []
+        for path in [paths] if isinstance(paths, str) else paths:
+            places.setdefault(path, split)
+    return places

@@ -1,0 +1,89 @@
+"""The split of a user's own data, from its lists of photos and the names of its files and folders."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from malaria_bench.core.errors import InputError
+from malaria_bench.sources.photo_index import PhotoIndex
+from malaria_bench.sources.records import Findings, Source
+from malaria_bench.sources.tree import RawFile, RawTree, plain_path
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_SPLIT_LISTS = rf"(?<!layout/)(?<!segmentation/)(?:autosplit_)?({'|'.join(_SPLIT_WORDS)})\.txt"
+MISSING_PHOTOS = "Listed photos that are missing, left out"
+REST_IS_TRAINING = "The source names no training split, so the photos outside its other splits are used for training."
+
+Places = Mapping[str, str]  # the folders and lists of photos that a settings file names, each with its split
+
+
+def split_named(names: Iterable[str]) -> str | None:
+    """The split that the first telling name speaks of: `instances_val2017`, `Train` or `test_images`."""
+    for name in names:
+        splits = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS}
+        if len(splits) == 1:
+            return splits.pop()
+    return None
+
+
+def folders_that_differ(files: Sequence[RawFile]) -> Callable[[RawFile], tuple[str, ...]]:
+    """A file's folders below those that all the files share, so that a wrapping folder's name says nothing."""
+    levels = zip(*{file.path.parts[:-1] for file in files}, strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return lambda file: file.path.parts[shared:-1]
+
+
+def split_lists(tree: RawTree, places: Places) -> dict[RawFile, str]:
+    """`train.txt` and its like, which give a photo's stem or path on each line."""
+    lists = {file: _SPLIT_WORDS[found[1].lower()] for file, found in tree.match(_SPLIT_LISTS)}
+    for place, split in places.items():
+        if place.lower().endswith(".txt"):
+            lists = dict.fromkeys(tree.named(re.escape(_last_names(place, 1))), split) | lists
+    return lists
+
+
+def photo_splits(tree: RawTree, places: Places, findings: Findings) -> dict[RawFile, str | None]:
+    """A split that has a list holds only what it lists. The others are found by their folders."""
+    photos, splits = tree.photos, _listed_splits(tree, split_lists(tree, places), findings)
+    listed, folders = set(splits.values()), folders_that_differ(photos)
+    by_folder = {photo: _split_by_folder(photo, folders(photo), places) for photo in photos}
+    return {photo: None if split in listed else split for photo, split in by_folder.items()} | splits
+
+
+def without_lone_split(source: Source) -> Source:
+    """Labelling tools call everything `train`, which is no split at all."""
+    if {field.split for field in source.fields} == {"train"}:
+        source.fields = [replace(field, split=None) for field in source.fields]
+        source.notes.append("The source has only a training split, so it is split here, by patient.")
+    return source
+
+
+def _split_by_folder(photo: RawFile, differing: tuple[str, ...], places: Places) -> str | None:
+    """A folder that all photos share counts only if a split is its whole name, as in an export of one split."""
+    whole_names = (_SPLIT_WORDS.get(name.lower()) for name in reversed(photo.path.parts[1:-1][-2:]))
+    placed = (split for place, split in places.items() if f"/{_last_names(place, 2)}/" in f"/{photo.path}".casefold())
+    return split_named(reversed(differing)) or next(filter(None, whole_names), None) or next(placed, None)
+
+
+def _last_names(path: str, count: int) -> str:
+    """The end of a path, which is all that holds when it was written on another machine."""
+    return "/".join([name for name in plain_path(path).casefold().split("/") if name.strip(".")][-count:])
+
+
+def _listed_splits(tree: RawTree, lists: Mapping[RawFile, str], findings: Findings) -> dict[RawFile, str]:
+    index = PhotoIndex(tree.photos, by_stem=True)
+    splits: dict[RawFile, str] = {}
+    for file, split in lists.items():
+        for line in filter(None, map(str.strip, file.read_text().splitlines())):
+            if not (photos := index.find(line)):
+                findings.add(MISSING_PHOTOS, line)
+            for photo in photos:
+                if splits.setdefault(photo, split) != split:
+                    cause = f"lists {line}, which is also in the {splits[photo]} list"
+                    raise InputError(file, cause, "Keep it in one.")
+    return splits

@@ -1,0 +1,178 @@
+"""Users' splits are kept however they are written down, and no labelled photo is lost or given another's boxes."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from malaria_bench import InputError, build
+from tests.building import made
+
+
+def lay_out(*stems, format="yolo"):
+    for seed, stem in enumerate(stems):
+        made.save(f"raw/{stem}.jpg", made.film(seed=seed))
+        made.write(f"raw/{stem}.{'txt' if format == 'yolo' else 'xml'}", getattr(made, f"{format}_text")())
+
+
+def stems_by_split(dataset):
+    return {split: [Path(field.file_name).stem for field in rows] for split, rows in made.splits_of(dataset).items()}
+
+
+def test_voc_with_only_trainval_and_test_keeps_its_training_photos():
+    lay_out("a", "b", "c", format="voc")
+    made.write("raw/ImageSets/Main/trainval.txt", "a\nb\n")
+    made.write("raw/ImageSets/Main/test.txt", "c\ngone\n")
+    built = build("own", "raw", format="voc")
+    assert stems_by_split(built) == {"train": ["a", "b"], "test": ["c"]}
+    assert built.findings == {"Listed photos that are missing, left out": ["gone"]}
+
+
+@pytest.mark.parametrize(("file", "samples"), [("trainval.json", 2), ("all.json", 3)])
+def test_a_coco_file_beside_the_test_file_gives_the_training_photos(file, samples):
+    made.coco(samples=samples, fields=1, file=file)
+    made.coco(samples=1, fields=1, first=2, file="test.json")
+    assert stems_by_split(build("own", "raw", format="coco")) == {"train": ["p00_0", "p01_0"], "test": ["p02_0"]}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"data.yaml": "train: [fold1/images]\nval: ../fold2/images\ntest: 'C:\\films\\holdout\\images'\n"},
+        {
+            "data.yaml": "train: lists/first.txt\nval: second.txt\ntest: holdout\n",
+            "lists/first.txt": "../fold1/images/a.jpg",
+            "second.txt": "./fold2/images/b.jpg",
+        },
+        {f"autosplit_{split}.txt": f"{stem}.jpg" for split, stem in {"train": "a", "val": "b", "test": "c"}.items()},
+    ],
+)
+def test_a_yolo_split_is_kept_where_no_folder_is_named_after_it(files):
+    lay_out("fold1/images/a", "fold2/images/b", "holdout/images/c")
+    for name, text in files.items():
+        made.write(f"raw/{name}", text)
+    built = build("own", "raw", format="yolo")
+    assert (stems_by_split(built), built.findings) == ({"train": ["a"], "validation": ["b"], "test": ["c"]}, {})
+
+
+def test_a_folder_gives_the_split_that_has_no_list():
+    lay_out("train/a", "train/unlisted", "test/c")
+    made.write("raw/train.txt", "train/a.jpg")
+    built = build("own", "raw", format="yolo")
+    assert stems_by_split(built) == {"train": ["a"], "test": ["c"]}
+    assert built.findings == {"Photos in none of the source's splits, left out": ["train/unlisted.jpg"]}
+
+
+@pytest.mark.parametrize("listed", ["images/{split}/1.jpg", "1.jpg"])
+def test_a_missing_coco_photo_is_not_replaced_by_another_of_its_name(listed):
+    for split in ("train", "test"):
+        document = made.coco(samples=1, fields=1, file=f"{split}.json")
+        document["images"][0]["file_name"] = listed.format(split=split)
+        made.rewrite(document, f"raw/{split}.json")
+    made.save("raw/images/train/1.jpg", made.film())
+    with pytest.raises(InputError, match=r"test\.json lists 1 photos that are not there"):
+        build("own", "raw", format="coco")
+
+
+def test_coco_ids_from_1_are_kept_though_the_training_file_lacks_a_class():
+    made.coco(samples=1, first=1, file="test.json")
+    train = made.coco(samples=1, file="train.json")
+    made.rewrite(
+        train | {"categories": train["categories"][1:], "annotations": train["annotations"][2::3]}, "raw/train.json"
+    )
+    assert build("own", "raw", format="coco").manifest.classes == ("parasite", "wbc")
+
+
+def test_a_stray_annotation_file_is_not_given_to_another_patient_s_photo():
+    lay_out("a/1", "b/1", "c/1")
+    Path("raw/a/1.txt").unlink()
+    Path("raw/b/1.jpg").unlink()
+    fields = made.fields_of(build("own", "raw", format="yolo"))
+    assert [(field.file_name, field.annotated) for field in fields] == [("a/1.jpg", False), ("c/1.jpg", True)]
+
+
+@pytest.mark.parametrize(
+    ("photo", "annotation", "raw"),
+    [("raw/{}_images/1.jpg", "raw/{} labels/1.txt", "raw"), ("{}/images/1.jpg", "{}/labels/1.txt", ["train", "test"])],
+)
+def test_splits_whose_files_share_names_are_told_apart_by_their_folders(photo, annotation, raw):
+    for boxes, split in enumerate(("train", "test"), 1):
+        made.save(photo.format(split), made.film(seed=boxes))
+        made.write(annotation.format(split), made.yolo_text(made.BOXES[:boxes]))
+    splits = made.splits_of(build("own", raw, format="yolo"))
+    assert {split: len(field.objects) for split, (field,) in splits.items()} == {"train": 1, "test": 2}
+
+
+@pytest.mark.parametrize(("name", "form"), [("classes.txt", "{}\n{}\n"), ("data.yaml", "names: [{}, {}]")])
+def test_each_folder_s_yolo_files_follow_its_own_class_list(name, form):
+    lay_out("monday/a", "tuesday/b")
+    made.write(f"raw/monday/{name}", form.format("parasite", "wbc"))
+    made.write(f"raw/tuesday/{name}", form.format("WBC", "parasite"))
+    built = build("own", "raw", format="yolo")
+    assert built.manifest.classes == ("parasite", "wbc")
+    assert [field.objects.categories.tolist() for field in made.fields_of()] == [[1, 1, 2], [2, 2, 1]]
+
+
+@pytest.mark.parametrize("name", ["background", "__background__"])
+def test_an_unused_background_class_is_no_class(name):
+    lay_out("a", format="voc")
+    made.write("raw/labels.txt", f"{name}\nparasite\nwbc\n")
+    assert build("own", "raw", format="voc").manifest.classes == ("parasite", "wbc")
+    assert made.fields_of()[0].objects.categories.tolist() == [1, 1, 2]
+
+
+def test_the_patient_s_folder_is_not_the_one_called_images():
+    lay_out("P1/images/a", "P1/images/b", "P2/images/c")
+    built = build("own", "raw", format="yolo", patient="folder")
+    assert [field.sample_id for field in made.fields_of(built)] == ["P1", "P1", "P2"]
+
+
+def test_every_folder_s_tables_are_read():
+    lay_out("train/a", "test/b")
+    for split, stem, label in (("train", "a", 1), ("test", "b", 0)):
+        made.write(f"raw/{split}/fields.csv", f"file_name,sample_id\n{stem}.jpg,P{stem}")
+        made.write(f"raw/{split}/samples.csv", f"sample_id,label\nP{stem},{label}")
+    build("own", "raw", format="yolo")
+    assert [(field.sample_id, field.label) for field in made.fields_of()] == [("Pa", 1), ("Pb", 0)]
+    made.write("raw/samples.csv", "sample_id,label\nPa,0")
+    with pytest.raises(InputError, match="contradicts"):
+        build("own", "raw", format="yolo")
+
+
+def test_a_link_that_leads_nowhere_is_listed():
+    lay_out("a")
+    Path("raw/patient-7").symlink_to("/no/such/disk")
+    assert build("own", "raw", format="yolo").findings == {"Links that lead nowhere, left out": ["patient-7"]}
+
+
+def test_an_export_and_a_contact_sheet_among_the_photos_do_not_change_the_next_build(cli, monkeypatch):
+    lay_out("a", "b", "c", "d")
+    monkeypatch.chdir("raw")
+    first = made.fingerprints(build("own", ".", format="yolo"))
+    cli("inspect", "own")
+    cli("export", "own", "--format", "yolo", "--out", "copies/half", "--budget", 50)
+    built = build("own", ".", format="yolo")
+    assert made.fingerprints(built) == first
+    assert built.findings == {"Folders that `export` wrote, left out": ["copies/half"]}
+    assert len(made.fields_of(build("copy", "copies", format="yolo"))) == 3
+
+
+@pytest.mark.parametrize("folder", ["raw", "raw/films", "raw/renamed"])
+def test_a_label_that_was_edited_after_unpacking_wins_over_its_zip(folder):
+    lay_out("a", "b")
+    shutil.make_archive("films", "zip", Path("raw").rename("first"))
+    shutil.unpack_archive("films.zip", folder)
+    shutil.move("films.zip", "raw")
+    made.write(f"{folder}/a.txt", made.yolo_text(made.BOXES[:1]))
+    built = build("own", "raw", format="yolo")
+    assert [len(field.objects) for field in made.fields_of()] == [1, 3]
+    assert built.findings == {"Zipped files whose unpacked copy was edited, left out": ["films/a.txt"]}
+
+
+@pytest.mark.parametrize("folders", [("north", "south"), ("test", "train")])
+def test_different_photos_of_one_name_can_share_a_split(folders):
+    for seed, folder in enumerate(folders):
+        made.coco(f"raw/{folder}", samples=1, fields=1)
+        made.save(f"raw/{folder}/images/p00_0.jpg", made.film(seed=seed))
+    fields = made.fields_of(build("own", "raw", format="coco", resplit=True))
+    assert [field.file_name for field in fields] == [f"{folder}/images/p00_0.jpg" for folder in folders]
