@@ -1,7 +1,7 @@
 """M5: `{Images,Annotations}/{HCM,LCM}/{train,val,test}/{100x,400x,1000x}/`, with Pascal VOC boxes."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -17,23 +17,24 @@ _MICROSCOPES = {"hcm": "hcm", "olympus": "hcm", "lolympus": "hcm", "lcm": "lcm",
 _SPLITS = {"train": "train", "val": "validation", "validation": "validation", "test": "test"}
 # A part that was zipped on its own repeats a folder, so other folders may stand between the three levels.
 _ANY = "(?:.*/)?"
-_PLACE = rf"{_ANY}({'|'.join(_MICROSCOPES)})/{_ANY}({'|'.join(_SPLITS)})/{_ANY}(100x|400x|1000x)/{_ANY}[^/]+"
+_LEVELS = (f"(?:[HL]CM_)?({'|'.join(names)})/" for names in (_MICROSCOPES, _SPLITS, ("100x", "400x", "1000x")))
+_PLACE = f"{_ANY}{_ANY.join(_LEVELS)}{_ANY}[^/]+"
 _LAYOUT = "<HCM|LCM>/<train|val|test>/<100x|400x|1000x>/<region>.png"
 _PREFIX = re.compile(r"^[HL]CM_", re.IGNORECASE)
 _SLIDE = re.compile(r"(?:^|_)(CM\d+)_", re.IGNORECASE)
+_FEW_PHOTOS = 2
 
 
 def read(tree: RawTree, builder: Builder) -> Source:
     source = Source()
     findings, photos = source.findings, tree.match(rf"{_PLACE}\.(?:png|jpe?g|tiff?)")
     account_for_photos(tree, (photo for photo, _ in photos), _LAYOUT, findings)
-    splits = {photo: _SPLITS[place[2].lower()] for photo, place in photos}
     annotations = tree.match(rf"{_PLACE}\.xml")
     for stray in tree.named(rf"{_PLACE}\.txt"):
         findings.add("YOLO text files among the annotations, not read", stray)
 
     keyed = [[(_key(file, place), file) for file, place in files] for files in (photos, annotations)]
-    for (config, _), photo, annotation in pair(keyed[0], keyed[1], findings):
+    for (config, split, _), photo, annotation in pair(keyed[0], keyed[1], findings):
         region, objects = _region(photo), None if annotation is None else _objects(annotation, builder, findings)
         slide = _SLIDE.search(region)
         if slide is None:
@@ -46,14 +47,14 @@ def read(tree: RawTree, builder: Builder) -> Source:
             annotated=objects is not None,
             objects=Objects() if objects is None else objects,
             config=config,
-            split=splits[photo],
+            split=split,
             region_id=region,
         )
         source.fields.append(field)
 
     _check_regions(source.fields, len(builder.configs), findings)
-    boxed = {field.config for field in source.fields if field.annotated}
-    if unboxed := sorted({field.config for field in source.fields} - boxed):
+    source.notes.append(_slides_across_splits(source.fields))
+    if unboxed := _unboxed_parts(source.fields):
         source.missing.append(f"the annotations of {', '.join(unboxed)} are missing")
     return source
 
@@ -63,8 +64,9 @@ def _region(file: RawFile) -> str:
     return re.sub(r"_\d+x$", "", _PREFIX.sub("", "".join(file.path.stem.split())), flags=re.IGNORECASE)
 
 
-def _key(file: RawFile, place: re.Match[str]) -> tuple[str, str]:
-    return f"{_MICROSCOPES[place[1].lower()]}-{place[3].lower()}", _region(file).casefold()
+def _key(file: RawFile, place: re.Match[str]) -> tuple[str, str, str]:
+    microscope, split, magnification = map(str.lower, place.groups())
+    return f"{_MICROSCOPES[microscope]}-{magnification}", _SPLITS[split], _region(file).casefold()
 
 
 def _objects(file: RawFile, builder: Builder, findings: Findings) -> Objects | None:
@@ -95,3 +97,20 @@ def _check_regions(fields: list[RawField], views: int, findings: Findings) -> No
             findings.add("Regions with fewer than six views, kept", f"{region} ({len(of_views)})")
         if len(set(of_views)) > 1:
             findings.add("Regions whose views lie in different splits, kept as published", region)
+
+
+def _slides_across_splits(fields: list[RawField]) -> str:
+    splits = Counter(slide for slide, _ in {(field.sample_id, field.split) for field in fields})
+    return f"Slides in more than one split: {sum(count > 1 for count in splits.values()):,} of {len(splits):,}."
+
+
+def _unboxed_parts(fields: list[RawField]) -> list[str]:
+    """Configs, or their splits, that have no annotations at all. The download lacks them only for single photos."""
+    boxed = {(field.config, field.split) for field in fields if field.annotated}
+    boxed_configs = {config for config, _ in boxed}
+    parts = {
+        f"{config} {split}" if config in boxed_configs else config
+        for (config, split), photos in Counter((field.config, field.split) for field in fields).items()
+        if config not in boxed_configs or ((config, split) not in boxed and photos > _FEW_PHOTOS)
+    }
+    return sorted(parts)

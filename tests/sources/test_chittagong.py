@@ -46,7 +46,13 @@ def test_the_demos_download_has_both_diagnoses_in_every_split_and_its_own_scale(
 
 
 @pytest.mark.parametrize(
-    ("part", "named"), [(POSITIVES, "SmearsPV"), (NEGATIVES, "SmearsU"), (POSITIVES / "All_annotations", "All_annot")]
+    ("part", "named"),
+    [
+        (POSITIVES, "SmearsPV"),
+        (NEGATIVES, "SmearsU"),
+        (POSITIVES / "All_annotations", "All_annot"),
+        (POSITIVES / "All_annotations/PvTk3", "such as PvTk3, have no annotation file"),
+    ],
 )
 def test_a_missing_part_is_named(cli, part, named):
     draw_chittagong_1("raw", **SMALL)

@@ -6,6 +6,7 @@ from datasets import load_dataset
 
 from malaria_bench.data.store import open_dataset
 from malaria_bench.synthetic.m5 import M5Folders, draw_m5
+from tests.building import made
 from tests.sources.drawn import assert_built_as_drawn, assert_reported, built_rows, fingerprints, zip_up
 
 TOP = Path("raw/M5_Dataset")
@@ -91,3 +92,30 @@ def test_the_real_photo_builds(cli, shared_data):
     ((_, field, _),) = built_rows("m5").values()
     assert (field.sample_id, field.width, field.height, field.annotated) == ("CM2", 395, 273, False)
     assert field.region_id == "Malaria_CM2_21Jun2021105854_1000_135.0_17.0"
+
+
+def lay_out(places):
+    for seed, (place, slide) in enumerate(places):
+        stem = f"{place}/Malaria_CM{slide}_21Jun2021101548_0001_1.{seed}_10.9_1000x"
+        made.save(f"raw/Images/{stem}.png", made.film(seed=seed))
+        made.write(f"raw/Annotations/{stem}.xml", made.voc_text(names=["ring"]))
+
+
+def test_a_photo_that_the_download_has_in_two_splits_is_a_leak(cli):
+    lay_out([("HCM/train/1000x", 1), ("HCM/train/HCM_1000x", 2)])
+    assert "Slides in more than one split: 0 of 2." in cli("build", "m5", "--raw", "raw", "--allow-partial").out
+    for part in ("Images", "Annotations"):
+        shutil.copytree(f"raw/{part}/HCM/train/1000x", f"raw/{part}/HCM/test/1000x")
+    summary = cli("build", "m5", "--raw", "raw", "--allow-partial").out
+    assert "LEAK: the same photo in more than one split: 1" in summary
+    assert "Slides in more than one split: 1 of 2." in summary
+
+
+def test_a_split_without_annotations_is_named(cli):
+    lay_out([("HCM/train/1000x", 1), *[("HCM/test/1000x", 2)] * 3])
+    shutil.rmtree("raw/Annotations/HCM/test")
+    assert "annotations of hcm-1000x test are missing" in cli("build", "m5", "--raw", "raw", code=2).err
+
+
+def test_a_download_that_is_not_there_yet_is_explained(cli):
+    assert "drive.google.com" in cli("build", "m5", "--raw", "raw", code=2).err
