@@ -34,6 +34,7 @@ _FETCH_AGAIN = "Copy or download it again, or remove it."
 _TOO_LARGE = f"has more than {MAX_PIXELS // 10**6} megapixels", "Cut it into fields."
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
+warnings.filterwarnings("ignore", "Corrupt EXIF data", module="PIL")  # a damaged photo is refused by name
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def bare_photo(content: bytes, where: object) -> BarePhoto:
     with _blaming(where):
         photo = _strip(content, where)
         if photo.converted_from is None:
+            _check_compressed_tiff(photo.content)
             return photo
         encoded = encode(_convert(photo.content), ".png")
         return BarePhoto(encoded, photo.width, photo.height, photo.orientation, photo.converted_from)
@@ -142,6 +144,12 @@ def _strip(content: bytes, where: object) -> BarePhoto:
         kind = image.format
     kind = f"{depth}-bit pixels" if depth > 8 else kind
     return BarePhoto(content, width, height, int(orientation) if orientation in range(1, 9) else 1, kind)
+
+
+def _check_compressed_tiff(content: bytes) -> None:
+    """It has no checksums or end marker, so only decoding shows the damage that would stop a later reader."""
+    if suffix_of(content) == ".tiff" and (image := Image.open(BytesIO(content))).info["compression"] != "raw":
+        image.load()
 
 
 def _convert(content: bytes) -> Pixels:

@@ -126,6 +126,12 @@ def test_a_file_that_is_cut_short_is_refused(kind, share):
         bare_photo(content[: int(share * len(content))], "photo.x")
 
 
+def test_a_compressed_tiff_with_a_hole_in_its_pixels_is_refused():
+    content = sample("lzw tiff")
+    with pytest.raises(InputError, match="is a damaged image"):
+        bare_photo(content[:1000] + bytes(500) + content[1500:], "photo.x")
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=100)
