@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import traceback
 from typing import Annotated, NoReturn
@@ -43,6 +44,8 @@ def main() -> None:
     # Searching the imported modules for garbage, as they load and again at exit, is a seventh of what `eval` takes.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows pipes cannot encode every name and sign
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="malaria-bench")
     except InputError as error:

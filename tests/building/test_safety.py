@@ -192,3 +192,10 @@ def test_too_many_boxes_are_refused(cli, earlier, monkeypatch):
     monkeypatch.setattr("malaria_bench.building.fitting.MAX_BOXES_PER_FIELD", 2)
     made.coco()
     assert "has more than 2 boxes" in cli(*OWN, code=2).err
+
+
+def test_a_report_that_the_output_cannot_encode_is_still_printed(monkeypatch):
+    made.coco(samples=1)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    outcome = made.python(RUN_COMMAND, *OWN, "--classes", "wbc,parasite")
+    assert (outcome.returncode, "2 (parasite)" in outcome.stdout) == (0, True)
