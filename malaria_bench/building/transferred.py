@@ -23,14 +23,16 @@ def still_missing(missing: Sequence[str]) -> list[str]:
     return [part for part in missing if not part.startswith("the annotations of")]
 
 
-def _derived(outcome: Outcome, classes: int) -> RawField:
+def _derived(field: RawField, outcome: Outcome | None, classes: int) -> RawField:
+    if outcome is None:  # the labelled view
+        return field
     objects = outcome.objects
     if objects is None:
-        return replace(outcome.view.raw, annotated=False, objects=Objects())
+        return replace(field, annotated=False, objects=Objects())
     if outcome.corrected is None and outcome.source and isinstance(outcome.route, Route):
         unseen = unseen_regions(outcome.route.matrix, outcome.source.size, outcome.view.size, classes)
         objects = Objects(*map(np.concatenate, zip(vars(objects).values(), vars(unseen).values(), strict=True)))
-    return replace(outcome.view.raw, annotated=True, objects=objects, box_source=outcome.box_source or "")
+    return replace(field, annotated=True, objects=objects, box_source=outcome.box_source or "")
 
 
 @contextmanager
@@ -38,8 +40,8 @@ def transferred(source: Source, classes: Sequence[str], folder: Path, correction
     """Replace the source's boxes. Once the block has built the dataset in `folder`, the review page joins it."""
     with staged_entries(folder) as work:
         outcomes, report = transfer_regions(source.fields, classes, work=work, earlier=folder, corrections=corrections)
-        derived = {outcome.view.raw.photo: _derived(outcome, len(classes)) for outcome in outcomes}
-        source.fields = [derived.get(field.photo, field) for field in source.fields]
+        by_photo = {outcome.view.raw.photo: outcome for outcome in outcomes}
+        source.fields = [_derived(field, by_photo.get(field.photo), len(classes)) for field in source.fields]
         for outcome in outcomes:
             if outcome.objects is None:
                 source.findings.add(f"Fields left unannotated by transfer ({outcome.status})", outcome.view.raw.photo)

@@ -1,6 +1,7 @@
 """The corrections file: what a person decided about transferred boxes."""
 
 from collections.abc import Collection, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +14,6 @@ from malaria_bench.transfer.annotations import categories_of
 
 CORRECTIONS_FILE = "corrections.json"
 CORRECTIONS_VERSION = 1
-_REPLACED_FILE = "corrections.replaced.json"
 Decision = Literal["accept", "reject", "correct"]
 
 
@@ -70,6 +70,8 @@ def carry_corrections(
     decisions, content = _read(given, derived, classes), given.read_bytes()
     write_bytes(work / CORRECTIONS_FILE, content)
     if kept.exists() and kept.read_bytes() != content:
-        write_bytes(work / _REPLACED_FILE, kept.read_bytes())
-        note(f"{given} replaces the earlier corrections, which are kept as {earlier / _REPLACED_FILE}.")
+        backups = (earlier / f"corrections.replaced-{number}.json" for number in count(1))
+        backup = next(path for path in backups if not path.exists())
+        write_bytes(work / backup.name, kept.read_bytes())
+        note(f"{given} replaces the earlier corrections, which are kept as {backup}.")
     return decisions

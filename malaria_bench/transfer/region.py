@@ -74,10 +74,7 @@ class Outcome:
 
 def _pixels(raw: RawField) -> Pixels:
     photo = bare_photo(raw.photo.read_bytes(), raw.photo)
-    try:
-        pixels = decode(photo.content)
-    except ValueError as error:
-        raise InputError(raw.photo, f"is a damaged image ({error})", "Copy or download it again.") from error
+    pixels = decode(photo.content, where=raw.photo)
     return turn_upright(pixels, photo.orientation) if raw.boxes_on == "upright" else pixels
 
 

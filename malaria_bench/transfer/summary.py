@@ -10,10 +10,11 @@ from malaria_bench.core.boxes import Floats, centres, sides
 from malaria_bench.core.labels import Objects
 from malaria_bench.transfer.annotations import tidy
 from malaria_bench.transfer.chain import Route
-from malaria_bench.transfer.region import Outcome
+from malaria_bench.transfer.region import LABELLED_VIEW, Outcome
 
 REPORT_VERSION = 1
 _STATUSES = ("transferred", "accepted", "corrected", "rejected", "no map")
+_COVERED = 0.9  # of a view's area
 _PAIRED, _RIGHT = 0.5, 0.1  # of the published box's side
 
 
@@ -56,6 +57,7 @@ def _view_totals(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "boxes": sum(len(each.objects or ()) for each in outcomes),
         "cut": sum(len(each.cut) for each in outcomes),
         "lost": sum(len(each.lost) for each in outcomes),
+        "partly_seen": sum(each.box_source == "transferred" and (each.coverage or 0) < _COVERED for each in outcomes),
         "agreement": _agreement(outcomes),
     }
 
@@ -95,6 +97,8 @@ def sentences(report: dict[str, Any]) -> list[str]:
     for view, totals in report["views"].items():
         fields = ", ".join(f"{count} {status}" for status, count in totals["fields"].items() if count)
         line = f"{view}: {fields}; " + "{boxes} boxes, {cut} cut by the edge, {lost} left the view.".format(**totals)
+        if totals["partly_seen"]:
+            line += f" Fields that reach well beyond {LABELLED_VIEW}, where nobody has looked: {totals['partly_seen']}."
         if agreement := totals["agreement"]:
             line += (
                 f" Of {agreement['published']} published boxes, {agreement['paired']} have a transferred partner,"

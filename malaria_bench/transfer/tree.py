@@ -1,9 +1,10 @@
 """Transfers every region of a six-view tree, in parallel, and writes the report and the review page."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,18 @@ REVIEW_PAGE = "review/index.html"
 _MOST_DEFAULT_JOBS = 16  # each holds six photos
 
 
+def _with_distinct_regions(fields: Sequence[RawField]) -> list[RawField]:
+    """Where splits reuse a name, as when each counts its photos from 1, the split becomes part of the region's."""
+    uses = Counter(((field.region_id or "").casefold(), field.config) for field in fields)
+    reused = {region for (region, _), count in uses.items() if count > 1}
+    return [
+        replace(field, region_id=f"{field.split}/{field.region_id}")
+        if (field.region_id or "").casefold() in reused
+        else field
+        for field in fields
+    ]
+
+
 def transfer_regions(
     fields: Sequence[RawField],
     classes: Sequence[str],
@@ -43,6 +56,7 @@ def transfer_regions(
     jobs: int | None = None,
 ) -> tuple[list[Outcome], dict[str, Any]]:
     """Each derived field's outcome, and the report. Writes into `work`; `earlier` may hold the last run's files."""
+    fields = _with_distinct_regions(fields)
     derived = {(field.region_id or "", field.config) for field in fields if field.config != LABELLED_VIEW}
     if not derived or not any(field.annotated and field.config == LABELLED_VIEW for field in fields):
         fix = "Transfer needs a tree in M5's layout, with the annotations of HCM 1000x."

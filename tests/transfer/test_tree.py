@@ -142,6 +142,7 @@ def test_only_the_labelled_view_needs_annotations_and_the_rest_of_a_wider_view_i
     assert not build("m5", tree, transfer=True).manifest.partial
     objects = only_field("hcm-400x").objects
     np.testing.assert_allclose(objects.boxes[objects.crowd], [[320, 0, 160, 240]] * 4, atol=0.5)
+    assert cli("transfer", "tree", tree, "--out", "out").out.count("where nobody has looked: 1.") == 1
     shutil.rmtree(tree / "Annotations")
     assert "annotations" in cli("build", "m5", "--raw", tree, "--transfer", code=2).err
     assert only_field("hcm-400x").annotated
@@ -172,7 +173,22 @@ def test_later_builds_respect_corrections(cli, tree):
 
     cli("build", "m5", "--raw", tree, "--transfer", "--corrections", write_corrections())
     assert only_field("hcm-100x").annotated
-    assert "reject" in Path("malaria_bench/m5-transferred/corrections.replaced.json").read_text()
+    another = write_corrections({"region": region, "view": "lcm-1000x", "decision": "accept"})
+    cli("build", "m5", "--raw", tree, "--transfer", "--corrections", another)
+    backups = sorted(Path("malaria_bench/m5-transferred").glob("corrections.replaced-*.json"))
+    assert [len(json.loads(path.read_text())["fields"]) for path in backups] == [4, 0]
+
+
+def test_splits_that_reuse_a_name_hold_different_regions(cli, tree):
+    for path in list(tree.rglob("Malaria_*")):
+        path.rename(path.with_name("1_" + path.name.rpartition("_")[2]))
+    mine = write_corrections({"region": "test/1", "view": "lcm-400x", "decision": "reject"})
+    cli("transfer", "tree", tree, "--out", "out")
+    assert len(list(Path("out/Annotations").rglob("1_*.xml"))) == 15
+    build("m5", tree, transfer=True, corrections=mine)
+    fields = [only_field("lcm-400x", split) for split in ("train", "validation", "test")]
+    assert [field.box_source for field in fields] == ["transferred", "transferred", None]
+    assert fields[0].region_id == only_field("hcm-1000x", "train").region_id
 
 
 @pytest.mark.parametrize(
