@@ -1,5 +1,6 @@
 """The whole flow on drawn films."""
 
+import shutil
 from pathlib import Path
 
 from malaria_bench.building.build import build
@@ -24,18 +25,19 @@ def demo(out: PathLike = "demo", *, max_time: float = 30) -> Path:
     """Draw, build, train at two label budgets, predict, score and rank. Returns the page to open."""
     folder = Path(out)
     about, raw, board = folder / "ABOUT.txt", folder / "raw", folder / "leaderboard"
-    if folder.is_file() or (any(folder.glob("*")) and not about.is_file()):
+    if folder.is_file() or (any(folder.glob("*")) and not (about.is_file() and about.read_bytes() == ABOUT)):
         raise InputError(folder, "holds something other than a demo", "Choose another --out.")
     write_bytes(about, ABOUT)
+    runs = {budget: folder / "runs" / f"budget-{budget}" for budget in BUDGETS}
+    for earlier in runs.values():
+        shutil.rmtree(earlier, ignore_errors=True)
 
     note("Drawing synthetic thick films, laid out as the Chittagong-1 download is.")
     draw_chittagong_1(raw, positives=30, negatives=10, fields_per_sample=4, traps=False)
     note(str(build("chittagong-1", raw, root=folder, save_as=DATASET)))
     for budget in BUDGETS:
         note(f"\nTraining vanilla on {budget}% of the boxes.")
-        run = train(
-            "vanilla", DATASET, folder / "runs" / f"budget-{budget}", budget=budget, max_time=max_time, root=folder
-        )
+        run = train("vanilla", DATASET, runs[budget], budget=budget, max_time=max_time, root=folder)
         submission = predict(run, data=DATASET, out=run / "test.json", root=folder)
         submit(submission, DATASET, leaderboard=board, root=folder, replace=True)
     plot("overlay", [submission], data=DATASET, root=folder, out=folder / "detections.png")

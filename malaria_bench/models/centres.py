@@ -14,6 +14,9 @@ from malaria_bench.models.detector import Detector, Found
 
 HEAD_WIDTH = 64
 INITIAL_HEAT = 0.02
+# A parasite of doubtful stage must still count, and only once: its likeliest stage keeps most of the peak's heat,
+# and the others rank low.
+DOUBT = 0.3
 
 
 def _conv_block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
@@ -93,7 +96,9 @@ class CentreDetector(Detector):
 
         half = agreed[:, 2:4].exp() * self.object_size / 2
         corners = torch.cat([agreed[:, :2] - half, agreed[:, :2] + half], dim=1)
-        scores = heat[maps, rows, columns, None] * self._own_map_only(agreed[:, 4:], maps).softmax(dim=1)
+        chances = self._own_map_only(agreed[:, 4:], maps).softmax(dim=1)
+        likeliest = functional.one_hot(chances.argmax(dim=1), len(self.maps)).bool()
+        scores = heat[maps, rows, columns, None] * torch.where(likeliest, chances**DOUBT, chances * DOUBT)
         peaks, found_classes = (scores >= min_score).nonzero(as_tuple=True)
         return Found(corners[peaks], found_classes + 1, scores[peaks, found_classes])
 

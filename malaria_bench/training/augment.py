@@ -12,8 +12,9 @@ _LEVELS = np.arange(256)[:, None] / BACKGROUND
 
 
 def random_pose(rng: np.random.Generator, zoom_jitter: float) -> Floats:
-    """A 2×2 map: quarter turns, mirrored or not, and a little zoom. Other angles would loosen the boxes."""
-    turn = np.linalg.matrix_power(np.array([[0, -1], [1, 0]]), int(rng.integers(4)))
+    """A 2×2 map: any turn, mirrored or not, and a little zoom. Half are quarter turns, which keep boxes exact."""
+    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.5 else rng.integers(4) * np.pi / 2
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     zoom = np.exp(zoom_jitter * (rng.uniform(-1, 1) + rng.uniform(-0.25, 0.25, (2, 1))))
     return turn * [1 - 2 * rng.integers(2), 1] * zoom
 
@@ -24,7 +25,10 @@ def cut_tile(pixels: Pixels, objects: Objects, centre: Floats, pose: Floats, sid
     # OpenCV counts from the first pixel's middle, and boxes from its corner.
     matrix = np.column_stack([pose, shift + pose.sum(axis=1) / 2 - 0.5])
     tile = cv2.warpAffine(pixels, matrix, (side, side), flags=cv2.INTER_LINEAR, borderValue=PADDING)
-    boxes = from_centres(centres(objects.boxes) @ pose.T + shift, objects.boxes[:, 2:] @ np.abs(pose).T)
+    # A cell turns as the ellipse in its box does; a crowd keeps all of its rectangle.
+    sizes = objects.boxes[:, 2:]
+    sizes = np.where(objects.crowd[:, None], sizes @ np.abs(pose).T, np.sqrt(sizes**2 @ (pose**2).T))
+    boxes = from_centres(centres(objects.boxes) @ pose.T + shift, sizes)
     corners = to_corners(boxes)
     inside = (corners[:, :2].max(axis=1) < side) & (corners[:, 2:].min(axis=1) > 0)
     return np.asarray(tile, np.uint8), Objects(boxes, objects.categories, objects.crowd)[inside]

@@ -19,12 +19,17 @@ class Compute:
     device: torch.device
     bfloat16: bool
 
+    @property
+    def layout(self) -> torch.memory_format:
+        """Channels last is faster, but MPS has given wrong batch-norm gradients with it."""
+        return torch.contiguous_format if self.device.type == "mps" else torch.channels_last
+
     def place(self, network: Network) -> Network:
-        return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.to(self.device, memory_format=self.layout)  # type: ignore[call-overload]
 
     def images(self, pixels: NDArray[np.uint8]) -> Tensor:
         """(N, H, W, 3) bytes -> (N, 3, H, W) from 0 to 1."""
-        return torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2) / 255
+        return torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2).contiguous(memory_format=self.layout) / 255
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)

@@ -50,10 +50,11 @@ def labelled_examples(split: StoredSplit, classes: Classes, budget: int, draw: i
     mapping = category_map(split.classes, classes)
     # A dataset that boxes no white cells still shows them, and finding one there is no mistake.
     partly = {name.casefold() for name in split.classes.partly_labelled}
+    boxes_white_cells = split.classes.scored != split.classes.parasites
     unlabelled = [
         category
         for category, name in enumerate(classes.names, 1)
-        if category not in mapping and (classes.is_white_cell(category) or name.casefold() in partly)
+        if name.casefold() in partly or (classes.is_white_cell(category) and not boxes_white_cells)
     ]
     return [
         Example(

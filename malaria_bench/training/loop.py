@@ -29,8 +29,8 @@ def rate_factor(progress: float) -> float:
     return min(1.0, 0.05 + progress / WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
 
 
-def fit(job: Job, name: str, network: Network, losses: StepLosses, *, until: float = 1.0) -> Network:
-    """Train `network` as the stage `name`, and return the running average of its weights.
+def fit(job: Job, name: str, network: Network, losses: StepLosses, *, until: float = 1.0) -> tuple[Network, int]:
+    """Train `network` as the stage `name`, and return the running average of its weights and the steps taken.
 
     Under a time limit the stage ends when the share `until` of it is used. Each step's randomness comes from the
     seed and the step's number alone, so a resumed run goes on exactly as an unbroken one would.
@@ -67,7 +67,7 @@ def fit(job: Job, name: str, network: Network, losses: StepLosses, *, until: flo
             bar.update(task, completed=progress)
         bar.update(task, completed=1)
     stage.save()
-    return average
+    return average, stage.step
 
 
 @torch.no_grad()

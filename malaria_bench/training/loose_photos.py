@@ -31,7 +31,7 @@ def overlays_path(out: Path) -> Path:
     return out.with_name(out.name + _OVERLAYS)
 
 
-def find_photos(given: Sequence[PathLike]) -> list[Path]:
+def find_photos(given: Sequence[PathLike], out: Path) -> list[Path]:
     """The files named, and the photos at any depth in the folders named, each once."""
     paths: dict[Path, Path] = {}
     for each in map(Path, given):
@@ -41,6 +41,8 @@ def find_photos(given: Sequence[PathLike]) -> list[Path]:
         if not found:
             raise InputError(each, "holds no photos", f"Photos end in {', '.join(PHOTO_SUFFIXES)}.")
         paths |= {path.resolve(): path for path in found}
+    if any(path.parent == overlays_path(out).resolve() for path in paths):
+        raise InputError(overlays_path(out), "holds photos that were given as input", "Choose another --out.")
     return list(paths.values())
 
 
@@ -71,6 +73,8 @@ def predict_loose(
     counted = [boxes[boxes.scores >= threshold] for boxes in found]
     rows = [[field.file_name, *_counts(boxes, classes)] for field, boxes in zip(fields, counted, strict=True)]
     write_bytes(counts_path(out), format_table(["file_name", "all parasites", *classes.names], rows))
+    for stale in overlays_path(out).glob("*.jpg"):
+        stale.unlink()
     stems = export_stems([field.file_name for field in fields])
     for path, stem, boxes in track(zip(paths, stems, counted, strict=True), "Drawing overlays", len(paths)):
         write_bytes(overlays_path(out) / f"{stem}.jpg", encode(_overlay(read_photo(path), boxes, classes), ".jpg"))

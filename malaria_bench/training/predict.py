@@ -44,6 +44,7 @@ def predict(
     if object_size is not None and not (math.isfinite(object_size) and object_size >= 1):
         raise InputError(f"--object-size {object_size}", "is not a size", "Give a parasite's width in pixels.")
     out, stored = Path(out), Run(Path(run))
+    out = out if out.name not in ("", "..") else out.resolve()
     submission_format(out)
     record = stored.read()
     if not record.finished:
@@ -51,7 +52,7 @@ def predict(
     if out.resolve() in (stored.record_file.resolve(), stored.log_file.resolve()):
         raise InputError(out, "is part of the run", "Choose another --out.")
     if data is None:
-        paths = find_photos(images)
+        paths = find_photos(images, out)
         predict_loose(_load_finder(stored, record, device), paths, out, record.threshold, object_size)
         predicted_on = None
     else:

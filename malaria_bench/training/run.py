@@ -71,7 +71,7 @@ class Run:
         if changes and (record.finished or any(self.checkpoints.glob("[!.]*"))):
             cause = f"holds another run, which differs in {', '.join(changes)}"
             raise InputError(self.folder, cause, "Choose another --out, or delete that folder.")
-        return record.finished
+        return record.finished and self.weights_file.exists()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -100,7 +100,9 @@ class Run:
             network.load_state_dict(load_file(self.weights_file))
         except (OSError, RuntimeError, SafetensorError) as error:
             cause = f"does not hold this run's weights ({str(error).splitlines()[0]})"
-            raise InputError(self.weights_file, cause, "Copy the run again, or train it again.") from error
+            raise InputError(
+                self.weights_file, cause, "Copy the run again, or delete that file and train again."
+            ) from error
 
 
 def _changes(old: Provenance, new: Provenance) -> list[str]:

@@ -7,8 +7,11 @@ import msgspec
 import numpy as np
 
 from malaria_bench.core.boxes import sides
+from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Classes
+from malaria_bench.formats.photos import MAX_PIXELS
 from malaria_bench.training.examples import Example
+from malaria_bench.training.settings import Settings
 
 # Photos whose short sides are within this ratio count as one camera's.
 SAME_CAMERA = 1.3
@@ -56,15 +59,22 @@ def measure_scale(
     examples: Sequence[Example],
     classes: Classes,
     nominal_sizes: Mapping[str, float | None],
-    working_sizes: tuple[float, float],
+    settings: Settings,
 ) -> Scale:
     """Take the scale from the examples' parasites, or from a dataset's nominal size where they hold none."""
     cameras: list[Camera] = []
     for dataset, nominal in nominal_sizes.items():
         own = [example for example in examples if example.dataset == dataset]
-        cameras += _cameras(dataset, own, classes, nominal or working_sizes[1])
+        cameras += _cameras(dataset, own, classes, nominal or settings.shrink_towards)
     smallest = min(camera.object_size for camera in cameras)
-    return Scale(float(np.clip(smallest, *working_sizes)), tuple(cameras))
+    # Half way, since a parasite that fills more pixels also shows more detail that is worth keeping.
+    shrunk = min(smallest, math.sqrt(smallest * settings.shrink_towards))
+    scale = Scale(float(np.clip(shrunk, settings.min_working_size, settings.max_working_size)), tuple(cameras))
+    for example in examples:
+        if example.width * example.height * scale.zoom(example) ** 2 > MAX_PIXELS:
+            cause = f"its parasites' boxes are only {smallest:.1f} px wide, too small to learn from in photos so large"
+            raise InputError(example.dataset, cause, "If they are points, give each a box of a parasite's size.")
+    return scale
 
 
 def _cameras(dataset: str, examples: list[Example], classes: Classes, nominal: float) -> list[Camera]:

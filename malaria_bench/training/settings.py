@@ -17,7 +17,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     backbone: str
     pretrained: bool
 
-    # Photos are resized only as far as it takes to bring a typical parasite's side between these.
+    # A typical parasite's side as the network sees it
+    shrink_towards: Side
     min_working_size: Side
     max_working_size: Side
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,9 +18,9 @@ from malaria_bench.training.working_photo import working_shape
 
 PROBED_PHOTOS = 6
 BEST_PER_PHOTO = 3
-# Trial sizes rise by √2 from this share of the photo's short side, and cover every microscope and phone we know.
-SMALLEST_SHARE, TRIALS = 1 / 90, 8
-SMALLEST_SIZE = 8
+# Trial sizes rise by √2, from a third of the working size to a sixth of the photo.
+MOST_ENLARGED, FEWEST_ACROSS = 3, 6
+PROBED_SIDE = 1536  # of the part of a photo that a trial looks at, in working pixels
 # Another size must be this much more confident to displace that of a training camera with photos of the same size.
 DISPLACE = 1.25
 
@@ -65,24 +66,25 @@ class ScaledFinder:
         few = [photos[index] for index in np.unique(np.linspace(0, len(photos) - 1, PROBED_PHOTOS).astype(int))]
         middle = photos[len(photos) // 2]
         familiar = _size_for(middle, self.scale.cameras)
-        smallest = max(SMALLEST_SIZE, middle.short_side * SMALLEST_SHARE)
-        trials = smallest * math.sqrt(2) ** np.arange(TRIALS)
-        if familiar:
-            trials *= familiar / trials[np.abs(np.log(trials / familiar)).argmin()]
-        confidence = np.zeros(TRIALS)
+        anchor, smallest = familiar or self.scale.working_size, max(8, self.scale.working_size / MOST_ENLARGED)
+        trials = anchor * math.sqrt(2) ** np.arange(-12, 13)
+        trials = trials[(trials == anchor) | ((trials >= smallest) & (trials <= middle.short_side / FEWEST_ACROSS))]
+        confidence = np.zeros(len(trials))
         for photo in track(few, "Finding the scale"):
             pixels = photo.load((photo.width, photo.height))
-            for trial, size in enumerate(trials):
-                found = self.finder.find(resize(pixels, self._shape(photo, size)), (photo.width, photo.height))
-                confidence[trial] += self._confidence(found, size)
+            confidence += [self._confidence(pixels, size) for size in trials]
         if familiar:
-            confidence[np.abs(trials - familiar).argmin()] *= DISPLACE
-        size = float(trials[confidence.argmax()]) if confidence.any() else familiar or self.scale.working_size
+            confidence[trials == anchor] *= DISPLACE
+        size = float(trials[confidence.argmax()]) if confidence.any() else anchor
         note(f"Taking parasites to be {size:.0f} px wide in {middle.width}×{middle.height} photos (see --object-size).")
         return size
 
-    def _confidence(self, found: Boxes, object_size: float) -> float:
-        """The best few scores, each less by how far its box is from the size on trial."""
+    def _confidence(self, pixels: Pixels, object_size: float) -> float:
+        """The best few scores in the photo's middle, each less by how far its box is from the size on trial."""
+        side = round(PROBED_SIDE * object_size / self.scale.working_size)
+        top, left = (max(0, (length - side) // 2) for length in pixels.shape[:2])
+        part = pixels[top : top + side, left : left + side]
+        found = self.find(Photo(part.shape[1], part.shape[0], partial(resize, part)), object_size)
         parasites = np.isin(found.categories, self.classes.parasites)
         mismatch = np.log(sides(found.boxes[parasites]) / object_size)
         return float(np.sort(found.scores[parasites] * np.exp(-(mismatch**2)))[-BEST_PER_PHOTO:].sum())

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from malaria_bench.core.progress import note
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.detectors import create_detector
 from malaria_bench.training.examples import Example
@@ -27,4 +28,8 @@ def fit_boxes(job: Job, name: str, detector: Detector, examples: Sequence[Exampl
         pixels, objects = tiles.batch(step, rng)
         return detector.losses(job.compute.images(pixels), objects)
 
-    return fit(job, name, detector, losses, until=until)
+    fitted, steps = fit(job, name, detector, losses, until=until)
+    job.log(stage=name, photos_reached=tiles.reached(steps), photos=len(examples))
+    if tiles.reached(steps) < len(examples):
+        note(f"The run was too short for its data: it reached {tiles.reached(steps):,} of {len(examples):,} photos.")
+    return fitted

@@ -13,7 +13,7 @@ from malaria_bench.training.sizing import ScaledFinder
 from malaria_bench.training.split_prediction import gather, split_photos
 
 TIME_SHARE = 0.03  # of a run's time limit, held back for this
-FEWEST_FIELDS = 16
+FEWEST_FIELDS = 8
 
 
 def fit_count_threshold(job: Job, finder: ScaledFinder, splits: Sequence[StoredSplit]) -> float:

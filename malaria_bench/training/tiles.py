@@ -17,9 +17,9 @@ from malaria_bench.training.working_photo import balance, working_shape
 
 FIRST_PHOTOS = 16
 PHOTOS_PER_STEP = 4  # while the pool fills, so that training starts at once
-STEPS_PER_SWAP = 2  # once it is full and photos remain
+FEWEST_SWAPS = 0.5  # per step, once it is full and photos remain
 STAIN_SPOTS = 40
-OFF_CENTRE = 0.3
+OFF_CENTRE = 0.35
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,9 @@ class Tiles:
         self.shapes = [working_shape(each.width, each.height, scale.zoom(each)) for each in self.examples]
         mean_bytes = 3 * np.mean([width * height for width, height in self.shapes])
         self.capacity = min(len(examples), max(1, int(settings.photo_memory_mb * 2**20 / mean_bytes)))
+        # A run of known length reaches every photo. Under a time limit, decoding must leave time to learn.
+        needed = (len(examples) - self.capacity) / settings.steps if settings.steps and not settings.max_time else 0
+        self.swaps = max(FEWEST_SWAPS, needed) if self.capacity < len(examples) else 0
         self.object_weights = _object_weights([example.objects for example in self.examples])
         self.photo_weights = np.array([weights.sum() for weights in self.object_weights])
         self.decoded: dict[int, _Photo] = {}
@@ -45,8 +48,11 @@ class Tiles:
     def pool(self, step: int) -> Ints:
         """The photos in use at a step."""
         size = min(self.capacity, FIRST_PHOTOS + PHOTOS_PER_STEP * step)
-        first = step // STEPS_PER_SWAP if self.capacity < len(self.examples) else 0
-        return (first + np.arange(size)) % len(self.examples)
+        return (int(step * self.swaps) + np.arange(size)) % len(self.examples)
+
+    def reached(self, steps: int) -> int:
+        """How many photos have been in the pool after that many steps."""
+        return min(len(self.examples), int(steps * self.swaps) + len(self.pool(steps)))
 
     def batch(self, step: int, rng: np.random.Generator) -> tuple[Pixels, list[Objects]]:
         settings, pool = self.settings, self.pool(step)

@@ -61,7 +61,7 @@ def train(
     chosen = resolved.settings
     compute = choose_compute(chosen.device, chosen.precision)
     nominal_sizes = {split.used.name: split.object_size for split in splits}
-    scale = measure_scale(labelled, classes, nominal_sizes, (chosen.min_working_size, chosen.max_working_size))
+    scale = measure_scale(labelled, classes, nominal_sizes, chosen)
     provenance = Provenance(
         method=resolved.name,
         detector=chosen.detector,

@@ -50,10 +50,10 @@ def test_a_centre_outside_the_tile_learns_no_box():
     assert targets.heat.max().item() == pytest.approx(math.exp(-0.5))
 
 
-def test_a_peak_is_shared_among_the_stages_and_there_is_no_cap():
+def test_a_peak_counts_once_under_its_likeliest_stage_and_there_is_no_cap():
     detector = flat_detector(0, -20, 0.25, 0, math.log(2), 0, math.log(3), 0, 9).eval()
-    (found,) = detector.detect(torch.zeros(1, 3, 256, 256), 0.05)
+    (found,) = detector.detect(torch.zeros(1, 3, 256, 256), 0.02)
     assert len(found.scores) == 2 * 32 * 32
     middle = (found.corners == torch.tensor([70.0, 76, 102, 92])).all(dim=1)
     assert found.categories[middle].tolist() == [1, 2]
-    assert found.scores[middle].tolist() == pytest.approx([0.375, 0.125])
+    assert found.scores[middle].tolist() == pytest.approx([0.5 * 0.75**0.3, 0.5 * 0.25 * 0.3])

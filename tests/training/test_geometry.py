@@ -10,6 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from malaria_bench import InputError
 from malaria_bench.core.boxes import centres
 from malaria_bench.core.labels import Classes, Objects
 from malaria_bench.data.store import open_dataset
@@ -85,20 +86,21 @@ def test_balance_undoes_a_coloured_lamp_whatever_the_black_surround():
 
 def scale_of(*photos, nominal=None):
     examples = [Example("d", short * 4 // 3, short, bytes, boxes) for short, boxes in photos]
-    scale = measure_scale(examples, THICK, {"d": nominal}, (12, 32))
+    scale = measure_scale(examples, THICK, {"d": nominal}, resolve_recipe("vanilla").settings)
     return [scale.zoom(example) for example in examples]
 
 
 def test_each_camera_gets_its_own_zoom_from_its_parasites():
-    small, large = objects([[0, 0, 32, 32]] * 5), objects([[0, 0, 128, 128]] * 5)
+    small, large = objects([[0, 0, 45, 45]] * 5), objects([[0, 0, 120, 120]] * 5)
     white_cells, crowds = objects([[0, 0, 300, 300]] * 9, 2), objects([[0, 0, 300, 300]] * 9, crowd=True)
-    assert scale_of((1080, small), (3000, large), (3120, white_cells), (3120, crowds)) == [1, 0.25, 0.25, 0.25]
+    assert scale_of((1080, small), (3000, large), (3120, white_cells), (3120, crowds)) == [30 / 45, 0.25, 0.25, 0.25]
 
 
 def test_only_tiny_parasites_are_enlarged_and_the_nominal_size_is_the_fallback():
-    assert scale_of((640, objects([[0, 0, 8, 8]]))) == [1.5]
-    assert scale_of((640, objects([[0, 0, 20, 20]]))) == [1]
-    assert scale_of((640, objects([])), nominal=64) == [0.5]
+    assert scale_of((640, objects([[0, 0, 7, 7]]))) == [2]
+    assert scale_of((640, objects([[0, 0, 16, 16]]))) == [1]
+    assert scale_of((640, objects([[0, 0, 176, 176]]))) == [0.25]
+    assert scale_of((640, objects([])), nominal=80) == [0.5]
 
 
 def test_white_cells_that_nobody_boxed_are_ignored_not_background(root, tmp_path):
@@ -111,10 +113,28 @@ def test_white_cells_that_nobody_boxed_are_ignored_not_background(root, tmp_path
 def test_a_pool_smaller_than_the_data_stays_bounded_and_reaches_every_photo(root):
     examples = labelled_examples(open_dataset("thick", root).split("train"), THICK, 100, 0)
     settings = resolve_recipe("vanilla", overrides={"photo_memory_mb": 2, "batch": 8, "tile": 32}).settings
-    tiles = Tiles(examples, measure_scale(examples, THICK, {"thick": None}, (12, 32)), settings, 0)
+    tiles = Tiles(examples, measure_scale(examples, THICK, {"thick": None}, settings), settings, 0)
     seen = set()
     for step in range(4 * len(examples)):
         tiles.batch(step, np.random.default_rng(step))
         assert sum(photo.pixels.nbytes for photo in tiles.decoded.values()) <= 2 * 2**20
         seen |= tiles.decoded.keys()
     assert len(seen) == len(examples)
+
+
+def test_a_run_of_known_length_passes_all_of_a_large_dataset_through_the_pool():
+    examples = [Example("d", 2560, 2160, bytes, objects([[0, 0, 42, 42]]))] * 20_000
+    settings = resolve_recipe("vanilla").settings
+    tiles = Tiles(examples, measure_scale(examples, THICK, {"d": None}, settings), settings, 0)
+    assert len(np.unique(np.concatenate([tiles.pool(step) for step in range(settings.steps + 1)]))) == 20_000
+
+
+def test_points_given_as_boxes_are_refused_before_they_fill_the_memory():
+    with pytest.raises(InputError, match=r"only 1\.0 px wide"):
+        scale_of((3000, objects([[0, 0, 1, 1]])))
+
+
+def test_white_cells_under_another_name_are_not_ignored(root):
+    split = open_dataset("thick", root).split("train")
+    joined = Classes(("parasite", "wbc", "leukocyte"), white_cells=("leukocyte",))
+    assert not any(example.objects.crowd.any() for example in labelled_examples(split, joined, 100, 0))

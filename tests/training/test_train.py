@@ -83,7 +83,7 @@ def test_the_schedule_fills_the_time_limit_across_a_resume(second_per_step, root
 
     assert steps == [*range(12), *range(10, 20)]
     assert record(run)["provenance"]["train_seconds"] == 20
-    last = json.loads((run / "log.jsonl").read_text().splitlines()[-1])
+    last = json.loads((run / "log.jsonl").read_text().splitlines()[-2])
     assert last["learning_rate"] < 0.01 * record(run)["provenance"]["settings"]["learning_rate"]
 
 
