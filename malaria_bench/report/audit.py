@@ -35,7 +35,7 @@ def rescore(folder: Path, entry: Entry, truth: Truth) -> Scored:
     rows = read_submission(path)
     if not isinstance(rows, BoxRows):
         raise InputError(path, "holds no boxes", "Submit it again.")
-    detections = accept_boxes(path, rows, truth, {}, False).detections if entry.has_boxes else None
+    detections = accept_boxes(path, rows, truth, {}, written_by_us=True).detections if entry.has_boxes else None
     return score(detections, truth, threshold=entry.threshold, sample_scores=entry.sample_scores)
 
 

@@ -98,7 +98,7 @@ def _accept(path: Path, truth: Truth, renames: Mapping[str, str], ignore_unknown
     rows = read_submission(path)
     if isinstance(rows, SampleRows):
         return accept_sample_scores(path, rows, truth, ignore_unknown)
-    return accept_boxes(path, rows, truth, renames, ignore_unknown)
+    return accept_boxes(path, rows, truth, renames, ignore_unknown_images=ignore_unknown)
 
 
 def _check_predicted_on(path: Path, sidecar: Sidecar, truth: Truth) -> list[str]:

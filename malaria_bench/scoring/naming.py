@@ -46,7 +46,8 @@ class FieldIndex:
 
     def __init__(self, truth: Truth) -> None:
         self._names = [field.file_name for field in truth.fields]
-        self._by_id = {as_id(key): row for row, key in enumerate(truth.image_keys or truth.image_ids.tolist())}
+        self._ids = list(map(as_id, truth.image_keys or truth.image_ids.tolist()))
+        self._by_id = {key: row for row, key in enumerate(self._ids)}
 
     def rows(self, keys: Keys) -> Ints:
         """A row, UNKNOWN or AMBIGUOUS for each of the distinct keys."""
@@ -56,12 +57,25 @@ class FieldIndex:
         if (by_id >= 0).all() and not keys.are_names and not padded:
             return by_id
         by_name = self._rows_by_name(keys.values)
+        if not padded and (by_name == UNKNOWN).any():  # spreadsheets and Ultralytics make the stem 007 a 7
+            by_name = np.where(by_name == UNKNOWN, self._rows_by_numeric_stem(ids), by_name)
         # The numbers of one column are all ids or all stems: a mix would put boxes on the wrong photos.
         number = np.array([each.isdecimal() for each in ids], bool)
         names_first = keys.are_names or padded
         first, second = (by_name, by_id) if names_first else (by_id, by_name)
         use_second = (second[number] >= 0).all() and not (first[number] >= 0).all()
         return np.where(number, second if use_second else first, np.where(first == UNKNOWN, second, first))
+
+    def ids_as_stems(self) -> Ints:
+        """For each field, the row of the photo whose stem is that field's id."""
+        return self._rows_by_numeric_stem(self._ids)
+
+    def _rows_by_numeric_stem(self, numbers: list[str]) -> Ints:
+        rows: dict[str, int] = {}
+        for row, name in enumerate(self._names):
+            if (stem := _without_extension(_parts(name))[-1]).isdecimal():
+                rows[as_id(stem)] = UNKNOWN if as_id(stem) in rows else row
+        return np.array([rows.get(number, UNKNOWN) for number in numbers], np.int64)
 
     def _rows_by_name(self, keys: list[Key]) -> Ints:
         found = [self._find(key) for key in keys]
@@ -103,6 +117,12 @@ def class_ids(truth: Truth, *, yolo: bool) -> list[str]:
     """What a submission numbers each class, in the order of the names."""
     count = len(truth.classes.names)
     return [as_id(key) for key in (range(count) if yolo else truth.category_keys or range(1, count + 1))]
+
+
+def are_own_numbers(keys: list[Key], renames: Mapping[str, str]) -> bool:
+    """Whether the classes are numbers that stand for the data's ids: none is a name, or is mapped to another class."""
+    mapped = {as_id(old) for old, new in renames.items() if new != BACKGROUND}
+    return all(as_id(key).isdecimal() and as_id(key) not in mapped for key in keys)
 
 
 def find_categories(keys: list[Key], truth: Truth, renames: Mapping[str, str], *, yolo: bool) -> Ints:

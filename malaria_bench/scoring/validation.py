@@ -17,6 +17,7 @@ from malaria_bench.scoring.naming import (
     DROPPED,
     UNKNOWN,
     FieldIndex,
+    are_own_numbers,
     as_id,
     class_ids,
     find_categories,
@@ -40,8 +41,15 @@ class Accepted:
 
 
 def accept_boxes(
-    where: object, rows: BoxRows, truth: Truth, renames: Mapping[str, str], ignore_unknown_images: bool
+    where: object,
+    rows: BoxRows,
+    truth: Truth,
+    renames: Mapping[str, str],
+    *,
+    ignore_unknown_images: bool = False,
+    written_by_us: bool = False,
 ) -> Accepted:
+    """Rows that were `written_by_us` are in our conventions, however much they look like another."""
     index = FieldIndex(truth)
     images, known = max(((keys, index.rows(keys)) for keys in rows.images), key=lambda each: _share_known(each[1]))
     refused = (known == AMBIGUOUS) if ignore_unknown_images else (known < 0)
@@ -56,14 +64,27 @@ def accept_boxes(
     found, scores = Placed(fields, categories, rows.boxes).where(keep), rows.scores[keep]
     if rows.yolo:
         found = Placed(found.rows, found.categories, _in_pixels(where, found, truth))
-    numbered = rows.classes is not None and not renames and all(as_id(key).isdecimal() for key in rows.classes.values)
-    warnings = check_conventions(where, found, scores, truth, yolo=rows.yolo, numbered_classes=numbered)
+    numbered = rows.classes is not None and are_own_numbers(rows.classes.values, renames)
+    warnings = []
+    if not written_by_us:
+        warnings = check_conventions(where, found, scores, truth, yolo=rows.yolo, numbered_classes=numbered)
     if len(scores) and (scores.min() < 0 or scores.max() > 1):
         warnings.append(f"Scores run from {scores.min():g} to {scores.max():g}: counts need a threshold on that scale.")
     if not len(found):
         warnings.append(f"There is no detection on any image of {truth}.")
+    elif _leaves_out_unannotated(known[known >= 0], truth):
+        warnings.append(
+            f"No row names any of the {(~truth.annotated).sum():,} unannotated fields. If they were not predicted, "
+            "the clinical measures are too good: predict on every field, as `export --unannotated` gives them."
+        )
     detections = Detections(truth.image_ids[found.rows], found.categories, found.boxes, scores)
     return Accepted(detections, {}, int(unknown.sum()), int((known < 0).sum()), warnings)
+
+
+def _leaves_out_unannotated(named: Ints, truth: Truth) -> bool:
+    """They hold the negative samples, and a photo that was never predicted looks like one that was found clean."""
+    negative = truth.labels[truth.sample_of] == 0
+    return bool((negative & ~truth.annotated).any() and truth.annotated[named].all())
 
 
 def _share_known(rows: Ints) -> float:
@@ -105,14 +126,37 @@ def _categories(where: object, rows: BoxRows, wanted: Flags, truth: Truth, renam
     unknown = wanted & (categories == UNKNOWN)
     if unknown.any():
         key = as_id(keys.values[keys.codes[unknown.argmax()]])[:200]
-        cause = f"class {key!r} is not in {truth}"
-        if key.isdecimal() and all(map(str.isdecimal, ids)):
-            numbers = [int(number) for number in ids]
-            if int(key) in (min(numbers) - 1, max(numbers) + 1):
-                cause += f", whose ids start at {min(numbers)} here: are the class ids off by one?"
-        fix = f"Expected {listed}. Map it with --classes {key + '=NAME'!r}, or to {BACKGROUND} to drop it."
+        cause, mapping = f"class {key!r} is not in {truth}", f"{key}=NAME"
+        if shifted := _shifted_ids(key, ids):
+            cause += ", so the class ids may be off by one"
+            mapping = _mapping(shifted, truth)
+        fix = f"Expected {listed}. Map classes with --classes {mapping!r}; mapping one to {BACKGROUND} drops it."
         raise InputError(_first_row(where, rows, unknown), cause, fix)
+    _check_whole_map(where, [as_id(key) for key in keys.values], ids, truth, renames)
     return categories
+
+
+def _shifted_ids(key: str, ids: list[str]) -> list[str]:
+    """Every class's id in a numbering that is off by one, if `key` lies just outside the right one."""
+    if not (key.isdecimal() and all(map(str.isdecimal, ids))):
+        return []
+    numbers = [int(number) for number in ids]
+    shift = {min(numbers) - 1: -1, max(numbers) + 1: 1}.get(int(key[:30]))
+    return [str(number + shift) for number in numbers] if shift else []
+
+
+def _mapping(ids: list[str], truth: Truth) -> str:
+    return ",".join(f"{number}={name}" for number, name in zip(ids, truth.classes.names, strict=True))
+
+
+def _check_whole_map(where: object, keys: list[str], ids: list[str], truth: Truth, renames: Mapping[str, str]) -> None:
+    """`0=parasite` alone would silently make parasites of a 0-based file's next class too."""
+    shifted = _shifted_ids("0", ids) if "0" in keys else []
+    mapped = {as_id(old): folded(new) for old, new in renames.items()}
+    if shifted and mapped.get("0") in (folded(truth.classes.names[0]), ids[0]):
+        for key in sorted(set(keys) & set(shifted) - set(mapped)):
+            cause = f"counts classes from 0, and --classes does not say what class {key} is"
+            raise InputError(where, cause, f"Map every class, as in --classes {_mapping(shifted, truth)!r}.")
 
 
 def _check_numbers(rows: BoxRows, wanted: Flags) -> None:

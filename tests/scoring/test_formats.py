@@ -1,5 +1,7 @@
 import gzip
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -94,6 +96,7 @@ def test_other_yolo_dialects_are_refused(line, cause):
         "Image_ID,class,confidence,ymin,xmin,ymax,xmax\nf1.jpg,Parasite,0.9,55,60,79.5,90\nf2.jpg,NEG,1.0,0,0,0,0\n",
         "\ufeffFILE NAME;Class;Score;X;Y;Width;Height\r\nF1.JPG;PARASITE;0,9;60;55;30;24,5\r\n;;;;;;\r\nf2;;;;;;\r\n",
         'sep=,\nMy results\n\nimage_id,category_id,bbox,score\n1.0,1.0,"[60, 55, 30, 24.5]",.9\n',
+        'image,labels,box,scores\nf1,1,"[np.float32(60.0), np.float32(55.0), np.int64(30), np.float64(24.5)]",0.9',
         "filename\twidth\theight\tlabel\txmin\tymin\txmax\tymax\tconf\nC:\\photos\\f1.jpg\t1000\t800\t1\t60\t55\t90\t79.5\t0.9",
         "image, x_center (px), y_center (px), w, h, score,\n/data/f1.png, 75, 67.25, 30, 24.5, 9e-1,\n# the end\n",
     ],
@@ -147,6 +150,16 @@ def test_a_bad_parquet_row_is_named(change):
         evaluate("rows.parquet", save("truth.json", truth_of([grid(1)])))
 
 
+def test_a_parquet_footer_that_contradicts_itself_is_refused_and_does_not_abort(scored):
+    write("out.parquet", scored)
+    optional, required = (b"\x25" + repetition + b"\x18\x05score" for repetition in (b"\x02", b"\x00"))
+    Path("out.parquet").write_bytes(Path("out.parquet").read_bytes().replace(optional, required))
+    command = [sys.executable, "-m", "malaria_bench", "eval", "out.parquet", "--data", "truth.json"]
+    outcome = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert outcome.returncode == 2
+    assert "out.parquet: is not a readable Parquet" in outcome.stderr
+
+
 @pytest.mark.parametrize("name", ["out.json", "out.csv", "out.parquet", "out"])
 def test_too_many_rows_are_refused(scored, monkeypatch, name):
     write(name, scored)
@@ -181,6 +194,7 @@ def test_classes_can_be_merged_and_dropped():
         ("image_id", "2.jpg", 1),
         ("file_name", "2", 1),
         ("image_id", "0001", 3),
+        ("file_name", 1, 3),
         ("image_id", "p1/a_1.5_x", 4),
         ("image_id", "/data/p2/a_1.5_x.jpg", 5),
         ("image_id", "p2__a_1.5_x", 5),

@@ -164,7 +164,10 @@ BAD_DETECTORS = {
     "past the photo": lambda rows: with_boxes(rows, lambda x, y, w, h: [x + 900, y + 900, w, h]),
     "a placeholder": lambda rows: with_boxes(rows, lambda *_: [0, 0, 1, 1]),
     "near the origin": lambda rows: with_boxes(rows, lambda x, y, w, h: [x / 50, y / 50, w, h]),
-    "half a box out": lambda rows: with_boxes(rows, lambda x, y, w, h: [x + w / 2, y + h / 2, w, h]),
+    "half a box to the right": lambda rows: with_boxes(rows, lambda x, y, w, h: [x + w / 2, y, w, h]),
+    "out by half the usual box": lambda rows: with_boxes(rows, lambda x, y, w, h: [x + 17.5, y + 17.5, w, h]),
+    "out by 0.4 of each box": lambda rows: with_boxes(rows, lambda x, y, w, h: [x + 0.4 * w, y + 0.4 * h, w, h]),
+    "out by 0.6 of each box": lambda rows: with_boxes(rows, lambda x, y, w, h: [x + 0.6 * w, y + 0.6 * h, w, h]),
     "rotated classes": lambda rows: [each | {"category_id": each["category_id"] % 3 + 1} for each in rows],
     "one class for all": lambda rows: [each | {"category_id": 2} for each in rows],
 }
@@ -183,14 +186,64 @@ def test_random_boxes_are_never_taken_for_a_convention(seed, count, spread):
     assert report_of(truth, [row(1, box) for box in draw.uniform(2, spread, (count, 4)).tolist()])["ap50"] < 1
 
 
-@pytest.mark.parametrize(
-    ("change", "word"),
-    [(lambda x, y, w, h: [x + w / 2, y + h / 2, w, h], "centre"), (lambda x, y, w, h: [y, x, h, w], "swapped")],
-)
-def test_a_likely_convention_that_a_bad_detector_could_mimic_is_pointed_out(cli, change, word):
+OTHER_CONVENTIONS = {
+    "centre": lambda x, y, w, h: [x + w / 2, y + h / 2, w, h],
+    "swapped": lambda x, y, w, h: [y, x, h, w],
+    "corners (y1, x1, y2, x2)": lambda x, y, w, h: [y, x, y + h, x + w],
+    "corners (x1, x2, y1, y2)": lambda x, y, w, h: [x, x + w, y, y + h],
+}
+
+
+@pytest.mark.parametrize("cause", OTHER_CONVENTIONS)
+def test_other_conventions_are_refused(refusal, cause):
     truth, rows = drawn_case()
     assert not report_of(truth, rows)["warnings"]
-    assert word in cli("eval", save("rows.json", with_boxes(rows, change)), "--data", "truth.json").err
+    assert cause in refusal(truth, with_boxes(rows, OTHER_CONVENTIONS[cause]))
+
+
+@pytest.mark.parametrize(("cause", "count"), [("centre", 8), ("swapped", 8), ("centre", 60)])
+def test_a_convention_that_few_boxes_or_boxes_of_one_size_cannot_prove_is_pointed_out(cause, count):
+    truth = truth_of([grid(count, start=4)])
+    (warning,) = report_of(truth, with_boxes(perfect(truth), OTHER_CONVENTIONS[cause]))["warnings"]
+    assert cause in warning
+
+
+def test_one_wild_box_hides_no_convention(refusal):
+    truth, rows = drawn_case()
+    wild = [row(1, [500, 500, 2, 2], 1.0)]
+    assert "corners" in refusal(truth, wild + with_boxes(rows, lambda x, y, w, h: [x, y, x + w, y + h]))
+    assert "0 to 1" in refusal(truth, wild + with_boxes(rows, lambda *box: [each / 1000 for each in box]))
+
+
+def test_boxes_that_fit_nothing_are_scored_with_a_warning():
+    truth, rows = drawn_case()
+    (warning,) = report_of(truth, with_boxes(rows, lambda *box: [each * 0.64 for each in box]))["warnings"]
+    assert "the photo's own size" in warning
+
+
+def test_negative_samples_that_may_not_have_been_predicted_are_pointed_out():
+    truth = truth_of([grid(2), [], []], annotated=[True, False, False], label=[1, 0, 0])
+    (warning,) = report_of(truth, perfect(truth))["warnings"]
+    assert "2 unannotated fields" in warning
+    assert not report_of(truth, [*perfect(truth), row(2, [0, 0, 0, 0], category="NEG")])["warnings"]
+
+
+def test_numeric_stems_that_are_other_photos_ids_are_refused_until_named_as_such(refusal):
+    truth, rows = drawn_case()
+    for image in truth["images"]:
+        image["file_name"] = f"{25 - image['id']:04}.jpg"
+    by_stem = [each | {"image_id": 25 - each["image_id"]} for each in rows]
+    assert "`file_name`" in refusal(truth, by_stem)
+    assert report_of(truth, json.dumps(by_stem).replace("image_id", "file_name")) == report_of(truth, rows)
+
+
+def test_classes_that_count_from_zero_need_the_whole_map_that_the_refusal_gives(refusal):
+    truth, rows = drawn_case()
+    from_zero, whole = [each | {"category_id": each["category_id"] - 1} for each in rows], "0=ring,1=trophozoite,2=wbc"
+    assert whole in refusal(truth, from_zero)
+    assert whole in refusal(truth, from_zero, "--classes", "0=ring")
+    assert "off by one" in refusal(truth, from_zero, "--classes", "0=background")
+    assert report_of(truth, from_zero, classes=whole) == report_of(truth, rows)
 
 
 @pytest.mark.parametrize(
@@ -200,6 +253,7 @@ def test_a_likely_convention_that_a_bad_detector_could_mimic_is_pointed_out(cli,
         ('[{"image_id": 1,', "not valid"),
         (json.dumps([row(1, BOX)] * 2)[:-9], "not valid"),
         ("[1, 2]", "list of objects"),
+        ('{"image_id": {"0": 1}, "score": {"0": 0.9}}', 'orient="records"'),
         (json.dumps(truth_of([[]])), "neither a detection"),
         ("[" * 200_000, "nested too deeply"),
         (json.dumps([row(1, BOX)])[:-1] + ', {"extra": ' + "[" * 200_000, "nested too deeply"),

@@ -20,7 +20,7 @@ from malaria_bench.formats.submissions.rows import (
 )
 from malaria_bench.formats.tables import Table, format_table, read_table
 
-_BETWEEN_NUMBERS = re.compile(r"[][(),;]")
+_BETWEEN_NUMBERS = re.compile(r"[][(),;]|np\.\w+")  # numpy prints a number as np.float32(1.5)
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,9 @@ def _read(path: Path, content: bytes) -> BoxRows | SampleRows:
     if not is_list and not places:
         return _read_sample_scores(path, content)
 
+    if not is_list and all(isinstance(column, dict) for column in first.values()):
+        raise InputError(path, "holds columns, not rows", 'From pandas, write it with to_json(orient="records").')
+
     def place(row: int) -> str:
         return f"{path}, row {row + 1}" if is_list else f"{path}, line {next(islice(_lines(content), row, None))[0]}"
 

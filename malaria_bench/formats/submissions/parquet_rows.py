@@ -1,6 +1,7 @@
 """Submissions as Parquet. Arrays cross to numpy by their buffers, since pyarrow's own conversions import pandas."""
 
 import io
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from malaria_bench.formats.submissions.rows import (
 )
 from malaria_bench.formats.tables import find_columns
 
+_CONTRADICTION = re.compile("histogram size|Unencoded byte array")
 _FIX = "Give the columns image_id, category_id, bbox (a list of four numbers) and score."
 
 
@@ -85,6 +87,7 @@ def read_parquet_rows(path: Path) -> BoxRows | SampleRows:
         layout = pq.read_metadata(pa.BufferReader(content))
         if not layout.num_rows:
             return no_rows()
+        _check_column_chunks(layout, len(content))
         _check_unpacked_size(path, layout)
         schema = layout.schema.to_arrow_schema()
         places = find_columns(schema.names, COLUMNS)
@@ -101,6 +104,19 @@ def read_parquet_rows(path: Path) -> BoxRows | SampleRows:
 
 def _one_array(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # which always copies
+
+
+def _check_column_chunks(layout: pq.FileMetaData, size: int) -> None:
+    """`RowGroupMetaData.column` aborts the process on a chunk that contradicts the schema, where the reader raises.
+
+    So the reader meets them first. It is given blank pages, at which it stops before unpacking anything.
+    """
+    try:
+        blank = pq.ParquetFile(pa.BufferReader(bytes(size)), metadata=layout, pre_buffer=True)
+        next(blank.iter_batches(1, use_threads=False), None)
+    except (pa.ArrowException, OSError) as error:
+        if _CONTRADICTION.search(str(error)):
+            raise
 
 
 def _check_unpacked_size(path: Path, layout: pq.FileMetaData) -> None:

@@ -18,8 +18,8 @@ KeyColumns = Mapping[str, Sequence[Key]]
 COLUMNS = {
     "file_name": ("file_name", "image_name", "image_path", "image_file", "file", "path", "image", "img", "stem"),
     "image_id": ("image_id", "img_id"),
-    "class": ("category_name", "class_name", "category_id", "category", "class", "class_id", "cls", "label"),
-    "score": ("score", "confidence", "conf", "confidence_score", "probability", "prob"),
+    "class": ("category_name", "class_name", "category_id", "category", "class", "class_id", "cls", "label", "labels"),
+    "score": ("score", "confidence", "conf", "confidence_score", "probability", "prob", "scores"),
     "bbox": ("bbox", "box"),
     "xmin": ("xmin", "x1", "left"),
     "ymin": ("ymin", "y1", "top"),
