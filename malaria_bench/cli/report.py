@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from malaria_bench.cli.options import Root
-from malaria_bench.cli.scoring import ClassMap, IgnoreUnknown, Submission, Threshold
+from malaria_bench.cli.scoring import ClassMap, IgnoreUnknown, Submission, Threshold, WhiteCells
 
 commands = typer.Typer()
 
@@ -96,6 +96,7 @@ def plot(
     ] = None,
     threshold: Threshold = None,
     classes: ClassMap = None,
+    white_cells: WhiteCells = None,
     ignore_unknown_images: IgnoreUnknown = False,
     split: Split = None,
     root: Root = None,

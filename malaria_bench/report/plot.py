@@ -18,7 +18,7 @@ from malaria_bench.report.palette import Looks, assign_looks
 from malaria_bench.report.standings import contests, fold, grouped
 from malaria_bench.report.subjects import Subject, name_apart, open_subject, select, stored_subject
 from malaria_bench.report.tracks import TRACKS
-from malaria_bench.scoring.evaluate import score_file
+from malaria_bench.scoring.evaluate import open_truth, score_file
 
 _OVERLAY = "overlay"
 
@@ -36,6 +36,7 @@ def plot(
     images: Sequence[int | str] | None = None,
     threshold: float | None = None,
     classes: Renames | None = None,
+    white_cells: str | Sequence[str] | None = None,
     ignore_unknown_images: bool = False,
     split: str | None = None,
     root: PathLike | None = None,
@@ -56,7 +57,8 @@ def plot(
         raise InputError(folder, "has no entry that matches the options", plain(f"Its test sets are: {tests}."))
 
     score = partial(score_file, threshold=threshold, classes=classes, ignore_unknown_images=ignore_unknown_images)
-    given = name_apart([open_subject(Path(path), data, split, root, score) for path in paths], names or [], chosen)
+    truth_of = partial(open_truth, root=root, white_cells=white_cells or ())
+    given = name_apart([open_subject(Path(path), data, split, truth_of, score) for path in paths], names or [], chosen)
     for subject in given:
         for warning in subject.scored.report["warnings"] if subject.scored else []:
             note(plain(f"warning: {subject.path}: {warning}"))

@@ -48,5 +48,5 @@ def combine(submission: Path, recorded: Provenance | None, stated: dict[str, Any
         raise InputError(submission, f"does not say how it was made, and needs {' and '.join(missing)}", fix)
     try:
         return msgspec.json.decode(msgspec.json.encode(known), type=Provenance)
-    except (TypeError, msgspec.ValidationError) as error:
+    except (TypeError, UnicodeError, msgspec.ValidationError) as error:
         raise InputError(submission, f"cannot be recorded ({error})", "Give plain text and numbers.") from error

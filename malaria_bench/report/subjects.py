@@ -12,7 +12,6 @@ from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import PathLike
 from malaria_bench.report.entries import ENTRY_FILE, Entry, read_entry
 from malaria_bench.report.scores import scores_of
-from malaria_bench.scoring.evaluate import open_truth
 from malaria_bench.scoring.result import Scored
 from malaria_bench.scoring.truth import Truth
 
@@ -35,7 +34,11 @@ def stored_subject(folder: Path, entry: Entry) -> Subject:
 
 
 def open_subject(
-    path: Path, data: PathLike | None, split: str | None, root: PathLike | None, score: Callable[[Path, Truth], Scored]
+    path: Path,
+    data: PathLike | None,
+    split: str | None,
+    truth_of: Callable[[PathLike, str], Truth],
+    score: Callable[[Path, Truth], Scored],
 ) -> Subject:
     if not path.exists():
         raise InputError(path, "does not exist", "Check the path.")
@@ -46,7 +49,7 @@ def open_subject(
     data = data or (recorded.name if recorded else None)
     if not data:
         raise InputError(path, "does not say which data it is for", "Pass --data DATASET.")
-    truth = open_truth(data, split or (recorded.split if recorded else "test"), root)
+    truth = truth_of(data, split or (recorded.split if recorded else "test"))
     scored = score(path, truth)
     unbuilt = DataUsed(name=Path(data).name, split="test", version="", fingerprint=str(data), origin=truth.origin)
     provenance = sidecar.provenance or Provenance(method=Path(path.absolute().name.removesuffix(".gz")).stem)

@@ -11,6 +11,7 @@ from malaria_bench.report.kinds import KINDS
 from malaria_bench.report.palette import assign_looks
 from tests.report import made_up
 from tests.report.worked import HALF, PERFECT, own_run, predictions
+from tests.scoring.cases import grid, perfect, save, truth_of
 
 MAGIC = {".png": b"\x89PNG", ".svg": b"<?xml", ".pdf": b"%PDF"}
 
@@ -150,3 +151,12 @@ class TestSubmissions:
         predictions()
         assert message in cli("plot", *arguments, code=2).err
         assert not list(Path().glob("*.png"))
+
+
+def test_white_cells_are_left_out_of_a_submissions_curve_as_in_eval(cli):
+    truth = truth_of([grid(2) + grid(2, 2, start=2)], ("parasite", "leucocyte"))
+    rows, data = save("rows.json", perfect(truth)[:2]), save("truth.json", truth)
+    cli("plot", "iou", rows, "--data", data, "--white-cells", "leucocyte")
+    for white_cells, ap in [((), 0.5), ("leucocyte", 1)]:
+        (panel,) = plot("iou", rows, data=data, white_cells=white_cells).axes
+        assert set(max(panel.lines, key=lambda line: len(line.get_ydata())).get_ydata()) == {ap}

@@ -1,20 +1,14 @@
-import os
 import shutil
 
 import pytest
 
 import malaria_bench
+from tests.browser import chromium
 from tests.report.made_up import HOSTILE_NAMES, entry, store
-
-BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-DRIVER = shutil.which("chromedriver")
-pytestmark = pytest.mark.skipif(not (BROWSER and DRIVER), reason="Chromium and chromedriver are not on the PATH")
 
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    from selenium import webdriver
-
     folder = tmp_path_factory.mktemp("site")
     runs = [entry(name, 0.1 * (place + 1)) for place, name in enumerate(HOSTILE_NAMES)]
     runs += [entry("few", 0.95, budget=5, settings={}), entry("some", 0.05, budget=25, settings={"max_time": 90})]
@@ -22,15 +16,7 @@ def browser(tmp_path_factory):
     alone = tmp_path_factory.mktemp("alone") / "index.html"  # away from plots/, to prove that it needs no other file
     shutil.copy(malaria_bench.leaderboard(folder, root=folder).page, alone)
 
-    options = webdriver.ChromeOptions()
-    options.binary_location = BROWSER
-    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
-    flags += ["disable-component-update", "disable-sync", f"user-data-dir={tmp_path_factory.mktemp('profile')}"]
-    flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    for flag in flags:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(DRIVER)) as driver:
-        driver.set_window_size(1400, 900)
+    with chromium(tmp_path_factory.mktemp("browser")) as driver:
         driver.get(alone.as_uri())
         yield driver
 

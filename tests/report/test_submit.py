@@ -1,5 +1,6 @@
 import errno
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import pytest
 import malaria_bench
 from malaria_bench.core.errors import InputError
 from malaria_bench.report import entries
+from malaria_bench.report.audit import audit
+from malaria_bench.scoring.evaluate import open_truth
+from malaria_bench.synthetic.thick_coco import draw_thick_coco
 from tests.report import made_up
 from tests.report.worked import HALF, OUTSIDER, PERFECT, build_films, own_run, predictions, record, snapshot
 
@@ -70,6 +74,7 @@ def test_the_same_boxes_again_change_nothing_and_other_boxes_need_replace(cli):
         ([*OUTSIDER, "--method", "two\nlines\x1b[2J"], "not a name of one line"),
         ([*OUTSIDER, "--method", "x" * 81], "1 to 80 characters"),
         ([*OUTSIDER, "--max-time", -1], "time limit"),
+        ([*OUTSIDER, "--hardware", "not UTF-8: \udcff"], "cannot be recorded"),
         ([*OUTSIDER, "--set", "rate"], "KEY=VALUE"),
         ([*OUTSIDER, "--trained-on", "unbuilt"], "is not a built dataset"),
         ([*OUTSIDER, "--split", "validation"], "is not in the validation split"),
@@ -121,6 +126,56 @@ def test_a_full_disk_leaves_what_was_there(cli, monkeypatch, replacing):
     cli("submit", predictions(PERFECT), "--data", "films", *OUTSIDER, "--replace", code=2)
     assert before.items() <= snapshot().items()
     assert len(list(entries.read_entries(Path("leaderboards")))) == replacing
+
+
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_kill_at_any_step_leaves_the_old_entry_or_the_new_and_a_second_try_finishes(cli, monkeypatch, replacing):
+    def enter(rows, folder):
+        cli("submit", predictions(rows), "--data", "films", *OUTSIDER, "--replace", "--leaderboard", folder)
+
+    def visible(folder):
+        files = {path.relative_to(folder): content for path, content in snapshot(folder).items()}
+        return {path: content for path, content in files.items() if not any(part[0] == "." for part in path.parts)}
+
+    def watched(step):
+        def run(*arguments, **options):
+            result = step(*arguments, **options)
+            left.append(shutil.copytree("board", Path(f"killed-{len(left)}")))  # a kill runs no clean-up
+            return result
+
+        return run
+
+    left = []
+    Path("board").mkdir()
+    if replacing:
+        enter(HALF, "board")
+    with monkeypatch.context() as patch:
+        for name in ("write_bytes", "replace", "rename", "unlink"):
+            patch.setattr(Path, name, watched(getattr(Path, name)))
+        enter(PERFECT, "board")
+
+    seen = set()
+    for folder in left:
+        audits = audit(folder, None)
+        assert not any(each.faults or each.wrong_scores or each.unchecked for each in audits)
+        seen.add(tuple(round(each.entry.scores.ap50, 1) for each in audits))
+        enter(PERFECT, folder)
+        assert visible(folder) == visible("board")
+    assert seen == {(0.5,) if replacing else (), (1,)}
+
+
+def test_a_bad_detector_that_names_its_classes_is_entered_though_its_stored_ids_look_off_by_one():
+    draw_thick_coco(Path("raw"), samples=10, fields_per_sample=6, size=320, seed=0)
+    malaria_bench.build("thick", "raw", format="coco")
+    truth = open_truth("thick")
+    white = truth.objects.where(truth.is_white_cell[truth.objects.categories])
+    boxes = zip(truth.image_ids[white.rows].tolist(), white.boxes.tolist(), strict=True)
+    rows = [{"image_id": image, "category_id": 1, "bbox": box, "score": 0.9} for image, box in boxes]
+    with pytest.raises(InputError, match="off by one"):
+        malaria_bench.evaluate(predictions(rows), "thick")
+    named = predictions([each | {"category_id": "parasite"} for each in rows])
+    folder = malaria_bench.submit(named, "thick", method="blobs", trained_on="thick", supervision="boxes")
+    assert record(folder)["scores"]["ap50"] == 0
 
 
 def test_of_rivals_at_once_exactly_one_is_stored():
