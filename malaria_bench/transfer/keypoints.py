@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from malaria_bench.core.boxes import Floats
 from malaria_bench.formats.photos import Pixels
-from malaria_bench.transfer.view import Plane, View, band_pass
+from malaria_bench.transfer.view import Plane, View, band_pass, mean_contrast
 
 Method = Literal["sift", "surf"]
 _TILE, _TILE_MARGIN = 1024, 48  # a detector's memory grows with the area that it is given
@@ -52,8 +52,8 @@ _DETECTORS: dict[Method, Callable[[Pixels], Floats]] = {"sift": _sift, "surf": _
 
 def find_keypoints(view: View, side: int, method: Method) -> Keypoints:
     grey, seen, resize = view.fitted(side)
-    band = band_pass(grey, seen)
-    spread = cv2.mean(np.abs(band), seen.astype(np.uint8))[0] + 1e-4
+    (band,) = band_pass(seen, grey)
+    spread = mean_contrast(band, seen) + 1e-4
     image = (128 + 127 * np.tanh(band / (4 * spread))).astype(np.uint8)
     parts = []
     for top, left in product(*(range(0, length, _TILE) for length in image.shape)):

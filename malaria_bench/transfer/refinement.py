@@ -14,8 +14,8 @@ from malaria_bench.transfer.view import View
 
 T = TypeVar("T")
 
-# Distances are in pixels of the canvas, which is about 400 wide.
-_SETTLED = 0.5
+# Distances are in pixels of the canvas, which is 250 to 400 wide.
+_SETTLED = 1.5
 _GOOD_FIT = 0.4
 _AGREES = 2.5
 _PASSES = 5

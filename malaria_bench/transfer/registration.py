@@ -13,7 +13,10 @@ from malaria_bench.transfer.refinement import Alignment, refine
 from malaria_bench.transfer.view import View
 
 # The longer sides that the two views are resized to, cheapest first. Unequal ones find a patch in a wider view.
-_SIDES = ((128, 128), (256, 256), (512, 512), (192, 512), (192, 1024), (1024, 1024), (192, 2048), (192, 3072))
+_SIDES = (
+    *((side, side) for side in (80, 128, 256, 512)),
+    *((192, 512), (192, 1024), (1024, 1024), (192, 2048), (192, 3072)),
+)
 _ALWAYS_TRIED = 512
 _FAINT_DETAIL = 0.5  # of the contrast of a view's boldest details
 _SMALLEST_SIDE = 40

@@ -7,14 +7,15 @@ import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats
 from malaria_bench.transfer.geometry import Size, apply, area, invert, overlap, scale_and_turn, similarity
-from malaria_bench.transfer.view import Plane, View, band_pass, blur
+from malaria_bench.transfer.view import Plane, View, band_pass, blur, mean_contrast
 
-_CANVAS_AREA = 384 * 288
+_CANVAS_AREAS = (256 * 192, 384 * 288)  # between these, a canvas is as fine as the coarser view
 _LONGEST_CANVAS = 1024
 _SMALLEST_OVERLAP = 40 * 40  # pixels of the coarser view
 _TILES = 48
 _SEARCH = 6
 _BLURS = (1.2, 2.2, 3.5, 5.0)
+_BOLDEST = 3.0  # times the mean contrast
 _PLAIN = 0.25  # of the contrast of a well-filled tile
 _FAINTEST_PEAK = 0.4
 _RIDGE = 0.08  # the ratio of a peak's two curvatures, below which a tile only shows an edge
@@ -41,9 +42,15 @@ def _canvas(matrix: Floats, source: Size, target: Size) -> tuple[Floats, Size] |
     if area(shared) < _SMALLEST_OVERLAP * coarser_pixel**2:
         return None
     corner, extent = shared.min(axis=0), np.ptp(shared, axis=0)
-    zoom = min(np.sqrt(_CANVAS_AREA / area(shared)), 2 / coarser_pixel, _LONGEST_CANVAS / extent.max())
+    pixels = np.clip(area(shared) / coarser_pixel**2, *_CANVAS_AREAS)
+    zoom = min(np.sqrt(pixels / area(shared)), 2 / coarser_pixel, _LONGEST_CANVAS / extent.max())
     width, height = np.ceil(extent * zoom).astype(int)
     return similarity(zoom, -zoom * complex(*corner)), (width, height)
+
+
+def _capped(band: Plane, seen: Plane) -> Plane:
+    limit = _BOLDEST * mean_contrast(band, seen)
+    return band.clip(-limit, limit)
 
 
 def _correlation(first: Plane, second: Plane) -> float:
@@ -105,7 +112,7 @@ def compare_tiles(source: View, target: View, matrix: Floats) -> Tiles | None:
     tiles, side = _grid(seen)
     if not tiles:
         return None
-    moved, fixed = band_pass(moved, seen), band_pass(fixed, seen)
+    moved, fixed = band_pass(seen, moved, fixed)
     moved = _soften(moved, fixed)
     fixed = _soften(fixed, moved)
 
@@ -122,6 +129,7 @@ def compare_tiles(source: View, target: View, matrix: Floats) -> Tiles | None:
         centres=np.array(centres),
         shifts=np.array([peak or (0.0, 0.0) for peak in peaks]),
         found=np.array([peak is not None for peak in peaks]),
-        correlation=_correlation(moved, fixed),
+        # Uncapped, a scale bar outweighs the cells of a faint view. Capped, a sparse film loses its few spots.
+        correlation=max(_correlation(moved, fixed), _correlation(_capped(moved, seen), _capped(fixed, seen))),
         details=len(peaks) * side**2 * min(_roughness(moved), _roughness(fixed)) / (4 * np.pi),
     )

@@ -1,5 +1,6 @@
 """A photo prepared for registration: grey, at any scale, without the dark surround of an eyepiece."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import cv2
@@ -70,7 +71,8 @@ class View:
     def is_blank(self) -> bool:
         """Whether nothing stands out from the illumination by a grey level."""
         grey, seen, _ = self.fitted(_BLANK_SIDE)
-        return bool(np.abs(band_pass(grey, seen) * grey).max() < 1)
+        (band,) = band_pass(seen, grey)
+        return bool(np.abs(band * grey).max() < 1)
 
     @cached_property
     def contrast(self) -> dict[int, float]:
@@ -89,7 +91,13 @@ def blur(plane: Plane, sigma: float) -> Plane:
     return np.asarray(cv2.GaussianBlur(plane, (width, width), sigma), np.float32)
 
 
-def band_pass(grey: Plane, seen: Plane) -> Plane:
+def band_pass(seen: Plane, *greys: Plane) -> Iterator[Plane]:
     """Local contrast at the scale of cells: free of noise, illumination and vignetting, and 0 where nothing is seen."""
-    background = blur(grey * seen, _COARSE_BLUR) / (blur(seen, _COARSE_BLUR) + 1e-6)
-    return blur((grey - background) / (background + 8) * seen, _FINE_BLUR)
+    weight = blur(seen, _COARSE_BLUR) + 1e-6
+    for grey in greys:
+        background = blur(grey * seen, _COARSE_BLUR) / weight
+        yield blur((grey - background) / (background + 8) * seen, _FINE_BLUR)
+
+
+def mean_contrast(band: Plane, seen: Plane) -> float:
+    return cv2.norm(band, cv2.NORM_L1) / max(cv2.countNonZero(seen), 1)

@@ -127,6 +127,11 @@ def test_what_stays_in_place_in_every_photo_is_not_matched(fixture):
     assert register(first, fixture(film(1).pixels)) is None
 
 
+def test_a_black_scale_bar_does_not_outweigh_a_faint_view():
+    view, truth = view_of(film().pixels, field=0.8, scale=1.25, turn=8, blur=4, contrast=0.4)
+    assert largest_miss(register(film().pixels, with_scale_bar(view)).matrix, truth, view) < 1
+
+
 @pytest.mark.parametrize("fixture", [with_scale_bar, in_eyepiece, in_grey_eyepiece])
 @pytest.mark.parametrize("noise", [0, 3])
 def test_bare_glass_with_a_scale_bar_or_rim_has_no_map(fixture, noise):
