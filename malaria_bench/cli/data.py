@@ -111,7 +111,10 @@ def export(
     budget: Annotated[int, typer.Option(help="The percentage of annotated training fields to keep.")] = 100,
     draw: Annotated[int, typer.Option(help="Which of the budget's three draws: 0, 1 or 2.")] = 0,
     unannotated: Annotated[
-        bool, typer.Option("--unannotated", help="Keep fields that nobody boxed. Other tools take them for negatives.")
+        bool,
+        typer.Option(
+            "--unannotated", help="Keep unboxed fields outside the test split too. Other tools take them for negatives."
+        ),
     ] = False,
     root: Root = None,
 ) -> None:

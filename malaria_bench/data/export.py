@@ -45,7 +45,8 @@ def export(
 ) -> Path:
     """Write every split into the new or empty folder `out`, with the training split cut to the budget.
 
-    Fields that nobody boxed are left out unless asked for, because other tools take them for negative ones.
+    Fields that nobody boxed are left out of training and validation unless asked for, because other tools take them
+    for negative ones. The test split is whole: a negative sample that is not predicted would count as found clean.
     """
     if format not in _FORMATS:
         raise InputError("--format", f"{format!r} is not a format", suggest(format, _FORMATS))
@@ -57,9 +58,10 @@ def export(
         for name in stored.split_names:
             split = stored.split(name)
             boxed = [name != "train" or in_budget(field, budget, draw) for field in split.fields]
-            rows = [row for row, field in enumerate(split.fields) if (boxed[row] if field.annotated else unannotated)]
+            whole = unannotated or name == "test"
+            rows = [row for row, field in enumerate(split.fields) if (boxed[row] if field.annotated else whole)]
             chosen[_SHORT_NAMES[name]] = split, rows
-            if not unannotated and (skipped := sum(not field.annotated for field in split.fields)):
+            if not whole and (skipped := sum(not field.annotated for field in split.fields)):
                 note(f"{skipped:,} unannotated {name} fields are left out. --unannotated keeps them.")
         splits = _write_photos(folder, chosen, _FORMATS[format].photos)
         _FORMATS[format].write(folder, splits, stored)

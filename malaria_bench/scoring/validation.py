@@ -75,7 +75,7 @@ def accept_boxes(
     elif _leaves_out_unannotated(known[known >= 0], truth):
         warnings.append(
             f"No row names any of the {(~truth.annotated).sum():,} unannotated fields. If they were not predicted, "
-            "the clinical measures are too good: predict on every field, as `export --unannotated` gives them."
+            "the clinical measures are too good: predict on every field of the split."
         )
     detections = Detections(truth.image_ids[found.rows], found.categories, found.boxes, scores)
     return Accepted(detections, {}, int(unknown.sum()), int((known < 0).sum()), warnings)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from malaria_bench.core.boxes import sides
+from malaria_bench.core.boxes import Floats, sides
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Classes
 from malaria_bench.core.progress import note, track
@@ -18,9 +18,10 @@ from malaria_bench.training.working_photo import working_shape
 
 PROBED_PHOTOS = 6
 BEST_PER_PHOTO = 3
+FAINT = 0.1
 # Trial sizes rise by √2, from a third of the working size to a sixth of the photo.
 MOST_ENLARGED, FEWEST_ACROSS = 3, 6
-PROBED_SIDE = 1536  # of the part of a photo that a trial looks at, in working pixels
+PROBED_SIDE = 1024  # of the part of a photo that a trial looks at, in working pixels
 # Another size must be this much more confident to displace that of a training camera with photos of the same size.
 DISPLACE = 1.25
 
@@ -69,25 +70,42 @@ class ScaledFinder:
         anchor, smallest = familiar or self.scale.working_size, max(8, self.scale.working_size / MOST_ENLARGED)
         trials = anchor * math.sqrt(2) ** np.arange(-12, 13)
         trials = trials[(trials == anchor) | ((trials >= smallest) & (trials <= middle.short_side / FEWEST_ACROSS))]
-        confidence = np.zeros(len(trials))
-        for photo in track(few, "Finding the scale"):
-            pixels = photo.load((photo.width, photo.height))
-            confidence += [self._confidence(pixels, size) for size in trials]
+        found = [self._try_sizes(photo, trials) for photo in track(few, "Finding the scale")]
+        confidence = np.array(
+            [self._confidence(*trial) for trial in zip(zip(*found, strict=True), trials, strict=True)]
+        )
         if familiar:
             confidence[trials == anchor] *= DISPLACE
         size = float(trials[confidence.argmax()]) if confidence.any() else anchor
         note(f"Taking parasites to be {size:.0f} px wide in {middle.width}×{middle.height} photos (see --object-size).")
         return size
 
-    def _confidence(self, pixels: Pixels, object_size: float) -> float:
-        """The best few scores in the photo's middle, each less by how far its box is from the size on trial."""
-        side = round(PROBED_SIDE * object_size / self.scale.working_size)
-        top, left = (max(0, (length - side) // 2) for length in pixels.shape[:2])
-        part = pixels[top : top + side, left : left + side]
-        found = self.find(Photo(part.shape[1], part.shape[0], partial(resize, part)), object_size)
-        parasites = np.isin(found.categories, self.classes.parasites)
-        mismatch = np.log(sides(found.boxes[parasites]) / object_size)
-        return float(np.sort(found.scores[parasites] * np.exp(-(mismatch**2)))[-BEST_PER_PHOTO:].sum())
+    def _try_sizes(self, photo: Photo, sizes: Floats) -> list[Boxes]:
+        """What each size finds in the photo's middle."""
+        pixels, found = photo.load((photo.width, photo.height)), []
+        for size in sizes:
+            side = round(PROBED_SIDE * size / self.scale.working_size)
+            top, left = (max(0, (length - side) // 2) for length in pixels.shape[:2])
+            part = pixels[top : top + side, left : left + side]
+            found.append(self.find(Photo(part.shape[1], part.shape[0], partial(resize, part)), size))
+        return found
+
+    def _confidence(self, per_photo: Sequence[Boxes], size: float) -> float:
+        """High where the best detections are sure and of that size, and few others are left in doubt.
+
+        White cells count too: in a photo that is shrunk too far, they pass for very sure parasites.
+        """
+        best, scores = 0.0, []
+        for found in per_photo:
+            is_parasite = np.isin(found.categories, self.classes.parasites)
+            parasites = found[is_parasite & (found.scores > FAINT)]
+            fitting = parasites.scores * np.exp(-(np.log(sides(parasites.boxes) / size) ** 2))
+            best += np.sort(fitting)[-BEST_PER_PHOTO:].sum() / BEST_PER_PHOTO + found.scores[~is_parasite].max(
+                initial=0
+            )
+            scores.append(parasites.scores)
+        every = np.concatenate(scores)
+        return best * math.sqrt((every**3).sum() / (every.sum() + 1))
 
 
 def _size_for(photo: Photo, cameras: Sequence[Camera]) -> float | None:

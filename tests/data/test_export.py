@@ -69,6 +69,21 @@ def test_yolo_has_a_data_yaml_and_no_photo_that_would_pass_for_a_negative(cli, o
     assert (len(labels), labels.count("")) == (19, 1)
 
 
+def test_only_the_test_split_keeps_its_unannotated_fields():
+    document = made.coco()
+    for image in document["images"][::2]:
+        image["annotated"] = False
+    unboxed = {image["id"] for image in document["images"][::2]}
+    document["annotations"] = [row for row in document["annotations"] if row["image_id"] not in unboxed]
+    made.rewrite(document)
+    built = build("own", "raw", format="coco")
+    export(built, "out")
+    test_ids = {field.image_id for field in open_dataset(built).split("test").fields}
+    assert set(COCO("out/test.json").imgs) == test_ids
+    assert test_ids & unboxed
+    assert not unboxed & {*COCO("out/train.json").imgs, *COCO("out/val.json").imgs}
+
+
 def test_an_export_overwrites_nothing_and_a_failed_one_leaves_nothing(cli, own):
     export(own, "out")
     before = made.contents("out")

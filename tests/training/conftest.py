@@ -17,7 +17,7 @@ def root(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(root):
     """A run that has learnt `thick`, from the Hub's weights."""
-    settings = {"steps": 150, "batch": 16, "tile": 64}
+    settings = {"steps": 250}
     return malaria_bench.train("vanilla", "thick", root / "trained", settings=settings, root=root)
 
 

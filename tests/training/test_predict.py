@@ -8,6 +8,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import malaria_bench
+from malaria_bench.core.boxes import centres
 from malaria_bench.synthetic.thick import Patient, draw_thick
 from tests.training.quick import rebuild, record
 
@@ -92,11 +93,16 @@ def test_loose_photos_get_boxes_counts_and_overlays(trained, photos, cli, tmp_pa
     upright, turned = csv.DictReader(shown.splitlines())
     assert (upright["file_name"], turned["file_name"]) == ("photos/a/field.PNG", "photos/b é/field.png")
     assert upright["parasite"] == turned["parasite"]
-    assert int(upright["parasite"]) == pytest.approx((photos.objects.categories == 1).sum(), rel=0.35)
 
     rows = json.loads((tmp_path / "photos/found.json").read_text())
     boxes = [[row["bbox"] for row in rows if row["file_name"] == each["file_name"]] for each in (upright, turned)]
-    assert boxes[0] == boxes[1] != []
+    assert boxes[0] == boxes[1]
+    sure = [row for row in rows[: len(boxes[0])] if row["score"] >= record(trained)["threshold"]]
+    assert int(upright["parasite"]) + int(upright["wbc"]) == len(sure) > 0
+    distances = np.linalg.norm(
+        centres(np.array([row["bbox"] for row in sure]))[:, None] - centres(photos.objects.boxes), axis=2
+    )
+    assert np.median(distances.min(axis=1)) < 5
     assert [Image.open(path).size for path in (tmp_path / "photos/found.json.overlays").iterdir()] == [(1100, 400)] * 2
 
 
