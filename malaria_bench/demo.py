@@ -34,7 +34,7 @@ def demo(out: PathLike = "demo", *, max_time: float = 30) -> Path:
 
     note("Drawing synthetic thick films, laid out as the Chittagong-1 download is.")
     draw_chittagong_1(raw, positives=30, negatives=10, fields_per_sample=4, traps=False)
-    note(str(build("chittagong-1", raw, root=folder, save_as=DATASET)))
+    note(build("chittagong-1", raw, root=folder, save_as=DATASET).summary)
     for budget in BUDGETS:
         note(f"\nTraining vanilla on {budget}% of the boxes.")
         run = train("vanilla", DATASET, runs[budget], budget=budget, max_time=max_time, root=folder)

@@ -44,6 +44,7 @@ def main() -> None:
     # Searching the imported modules for garbage, as they load and again at exit, is a seventh of what `eval` takes.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    bytes(32_000_000)  # once glibc has freed a block this large, it reuses arrays' memory instead of mapping it anew
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows pipes cannot encode every name and sign
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
