@@ -17,7 +17,7 @@ from malaria_bench.building.shards import plan_shards, shard_path, write_shards
 from malaria_bench.building.staging import check_replaceable, install, staging
 from malaria_bench.building.transferred import still_missing, transferred
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.files import PathLike
+from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.core.labels import Classes, Field, Origin
 from malaria_bench.data.builder import Builder, Config, Frame
 from malaria_bench.data.download import download as fetch_archives
@@ -63,7 +63,7 @@ def build(
     read = choose_reader(reader, builder, name)
     folder = datasets_folder(root) / choose_name(name, save_as, "-transferred" if transfer else "")
     check_replaceable(folder)
-    roots = _fetch(builder, name, [raw] if isinstance(raw, str | os.PathLike) else raw, download=download)
+    roots = _fetch(builder, name, one_or_many(raw), download=download)
     with RawTree(roots) as tree:
         builder = heed_drawn_mark(tree, builder)
         settings = {"patient": patient, "boxes_on": boxes_on, "origin": origin, "version": version}

@@ -31,5 +31,15 @@ def sides(boxes: Floats) -> Floats:
     return np.sqrt(boxes[:, 2] * boxes[:, 3])
 
 
+def mapped_sizes(boxes: Floats, crowd: Flags, linear: Floats) -> Floats:
+    """(N, 2) widths and heights under a 2×2 map, or under one map for each box.
+
+    A cell is taken for the ellipse inside its box, so a round one keeps its size under rotation. A crowd is a region,
+    and its new box holds all of it.
+    """
+    reach = linear * boxes[:, None, 2:]
+    return np.where(crowd[:, None], np.abs(reach).sum(axis=2), np.linalg.norm(reach, axis=2))
+
+
 def clip(boxes: Floats, width: float, height: float) -> Floats:
     return from_corners(np.clip(to_corners(boxes), 0, [width, height, width, height]))

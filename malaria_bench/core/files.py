@@ -1,7 +1,7 @@
 """Typed JSON and TOML, and writes that either finish or leave the old content alone."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +12,11 @@ from malaria_bench.core.errors import InputError
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
+
+
+def one_or_many(given: PathLike | Sequence[PathLike] | None) -> Sequence[PathLike]:
+    """An argument that takes one path or name, or several."""
+    return [given] if isinstance(given, str | os.PathLike) else given or []
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from malaria_bench.core.errors import InputError, suggest
-from malaria_bench.core.files import PathLike
+from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.core.progress import note
 from malaria_bench.formats.escaping import plain
 from malaria_bench.formats.renames import Renames
@@ -46,7 +46,7 @@ def plot(
         raise InputError(kind, "is not a kind of plot", suggest(kind, (*KINDS, _OVERLAY)))
     if out and Path(out).suffix.lower() not in SUFFIXES:
         raise InputError(out, "is not a figure's file name", f"End it in one of {', '.join(SUFFIXES)}.")
-    paths = [submissions] if isinstance(submissions, str | Path) else submissions or []
+    paths = one_or_many(submissions)
     folder = Path(leaderboard or DEFAULT_LEADERBOARD)
     stored = [stored_subject(*each) for each in read_entries(folder)] if leaderboard or not paths else []
     if not stored and (leaderboard or not paths):

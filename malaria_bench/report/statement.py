@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from malaria_bench.core.assignments import split_assignments
 from malaria_bench.core.detections import Provenance
 from malaria_bench.core.errors import InputError
 from malaria_bench.report.entries import digest
@@ -22,15 +23,7 @@ def words(given: Words | None) -> tuple[str, ...]:
 
 
 def as_settings(given: Settings | None) -> dict[str, Any]:
-    if isinstance(given, Mapping):
-        return dict(given)
-    settings = {}
-    for item in given or ():
-        key, equals, value = map(str.strip, item.partition("="))
-        if not key or not equals:
-            raise InputError("--set", f"cannot use {item!r}", "Write KEY=VALUE.")
-        settings[key] = value
-    return settings
+    return dict(given) if isinstance(given, Mapping) else split_assignments(given or ())
 
 
 def combine(submission: Path, recorded: Provenance | None, stated: dict[str, Any], has_extra_data: bool) -> Provenance:

@@ -9,7 +9,7 @@ import numpy as np
 
 from malaria_bench.core.detections import NO_DETECTIONS, Detections, read_sidecar
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.files import PathLike
+from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.core.progress import note
 from malaria_bench.data.store import open_dataset
 from malaria_bench.formats.escaping import plain
@@ -72,7 +72,7 @@ def submit(
     if keep_truth and test.used.origin != "synthetic":
         raise InputError(data, "is not drawn data, so its labels are not ours to publish", "Leave out --keep-truth.")
 
-    sources = [trained_on] if isinstance(trained_on, str | Path) else trained_on or []
+    sources = one_or_many(trained_on)
     stated = {
         "method": method,
         "detector": detector,

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from malaria_bench.core.boxes import Floats, centres, from_centres, to_corners
+from malaria_bench.core.boxes import Floats, centres, from_centres, mapped_sizes, to_corners
 from malaria_bench.core.labels import Objects
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.working_photo import BACKGROUND, PADDING
@@ -25,9 +25,7 @@ def cut_tile(pixels: Pixels, objects: Objects, centre: Floats, pose: Floats, sid
     # OpenCV counts from the first pixel's middle, and boxes from its corner.
     matrix = np.column_stack([pose, shift + pose.sum(axis=1) / 2 - 0.5])
     tile = cv2.warpAffine(pixels, matrix, (side, side), flags=cv2.INTER_LINEAR, borderValue=PADDING)
-    # A cell turns as the ellipse in its box does; a crowd keeps all of its rectangle.
-    sizes = objects.boxes[:, 2:]
-    sizes = np.where(objects.crowd[:, None], sizes @ np.abs(pose).T, np.sqrt(sizes**2 @ (pose**2).T))
+    sizes = mapped_sizes(objects.boxes, objects.crowd, pose)
     boxes = from_centres(centres(objects.boxes) @ pose.T + shift, sizes)
     corners = to_corners(boxes)
     inside = (corners[:, :2].max(axis=1) < side) & (corners[:, 2:].min(axis=1) > 0)

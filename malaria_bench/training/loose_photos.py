@@ -63,8 +63,7 @@ def predict_loose(
         Field(image_id=number, file_name=path.as_posix(), width=photo.width, height=photo.height, sample_id="")
         for number, (path, photo) in enumerate(zip(paths, photos, strict=True), 1)
     ]
-    sizes = finder.object_sizes(photos, (), object_size)
-    found = [finder.find(*each) for each in track(zip(photos, sizes, strict=True), "Predicting", len(photos))]
+    found = finder.find_all(photos, (), object_size)
 
     classes = finder.classes
     detections = gather(found, [field.image_id for field in fields], classes, classes)

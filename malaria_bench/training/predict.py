@@ -1,16 +1,14 @@
 """`predict`: from a run to a submission, or to counts and overlays for loose photos."""
 
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from malaria_bench.core.detections import Sidecar, sidecar_path, write_sidecar
+from malaria_bench.core.detections import DataUsed, Sidecar, sidecar_path, write_sidecar
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.files import PathLike
-from malaria_bench.core.progress import track
+from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.data.store import StoredDataset, open_dataset
 from malaria_bench.formats.submissions import submission_format, write_submission
 from malaria_bench.training.detectors import create_detector
@@ -38,7 +36,7 @@ def predict(
 
     Loose photos also get a table of counts and a folder of overlays, beside `out`.
     """
-    images = [images] if isinstance(images, str | os.PathLike) else images
+    images = one_or_many(images)
     if bool(images) == (data is not None):
         raise InputError("predict", "takes either --data or photos", "Give one of the two.")
     if object_size is not None and not (math.isfinite(object_size) and object_size >= 1):
@@ -57,8 +55,7 @@ def predict(
         predicted_on = None
     else:
         dataset = open_dataset(data, root)
-        predicted_on = dataset.split(split).used
-        _predict_split(_load_finder(stored, record, device), record, dataset, split, out, object_size)
+        predicted_on = _predict_split(_load_finder(stored, record, device), record, dataset, split, out, object_size)
     sidecar = Sidecar(
         threshold=record.threshold,
         threshold_fitted_on=record.threshold_fitted_on,
@@ -82,14 +79,13 @@ def _load_finder(run: Run, record: RunRecord, device: str) -> ScaledFinder:
 
 def _predict_split(
     finder: ScaledFinder, record: RunRecord, dataset: StoredDataset, name: str, out: Path, object_size: float | None
-) -> None:
+) -> DataUsed:
     split = dataset.split(name)
     check_classes(record.classes, split)
     own = {used.name for used in record.provenance.trained_on if used.fingerprint == dataset.fingerprint("train")}
     cameras = [camera for camera in record.scale.cameras if camera.dataset in own and object_size is None]
-    photos = split_photos(split)
-    sizes = finder.object_sizes(photos, cameras, object_size or split.object_size)
-    found = [finder.find(*each) for each in track(zip(photos, sizes, strict=True), "Predicting", len(photos))]
+    found = finder.find_all(split_photos(split), cameras, object_size or split.object_size)
     detections = gather(found, [field.image_id for field in split.fields], record.classes, split.classes)
     sidecar_path(out).unlink(missing_ok=True)  # an older run's record must never describe these boxes
     write_submission(out, detections, split.fields, split.classes)
+    return split.used

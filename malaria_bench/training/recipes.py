@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from malaria_bench.core.assignments import split_assignments
 from malaria_bench.core.catalog import find_toml
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import PathLike, read_toml
@@ -75,10 +76,7 @@ def resolve_recipe(recipe: PathLike, preset: str = "fast", overrides: Mapping[st
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
     """`KEY=VALUE` texts, with each value read as TOML where it is TOML, and as text otherwise."""
     values = {}
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise InputError(f"--set {assignment}", "has no value", "Write it as KEY=VALUE.")
+    for key, text in split_assignments(assignments).items():
         try:
             values[key] = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
         except tomllib.TOMLDecodeError:

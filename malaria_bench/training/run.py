@@ -53,6 +53,9 @@ class Run:
     def checkpoints(self) -> Path:
         return self.folder / "checkpoints"
 
+    def _has_checkpoint(self) -> bool:
+        return any(self.checkpoints.glob("[!.]*"))
+
     def read(self) -> RunRecord:
         if not self.record_file.is_file():
             raise InputError(self.folder, "is not a run", "Give the --out folder of `malaria-bench train`.")
@@ -68,7 +71,7 @@ class Run:
             return False
         record = self.read()
         changes = _changes(record.provenance, wanted)
-        if changes and (record.finished or any(self.checkpoints.glob("[!.]*"))):
+        if changes and (record.finished or self._has_checkpoint()):
             cause = f"holds another run, which differs in {', '.join(changes)}"
             raise InputError(self.folder, cause, "Choose another --out, or delete that folder.")
         return record.finished and self.weights_file.exists()
@@ -86,7 +89,7 @@ class Run:
     def start(self, record: RunRecord, recipe: bytes) -> None:
         write_json(self.record_file, record)
         write_bytes(self.folder / "recipe.toml", recipe)
-        if not any(self.checkpoints.glob("[!.]*")):
+        if not self._has_checkpoint():
             self.log_file.unlink(missing_ok=True)
 
     def finish(self, record: RunRecord, network: nn.Module) -> None:

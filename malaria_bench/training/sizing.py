@@ -46,7 +46,11 @@ class ScaledFinder:
     def find(self, photo: Photo, object_size: float) -> Boxes:
         return self.finder.find(photo.load(self._shape(photo, object_size)), (photo.width, photo.height))
 
-    def object_sizes(self, photos: Sequence[Photo], cameras: Sequence[Camera], stated: float | None) -> list[float]:
+    def find_all(self, photos: Sequence[Photo], cameras: Sequence[Camera], stated: float | None) -> list[Boxes]:
+        sizes = self._object_sizes(photos, cameras, stated)
+        return [self.find(*each) for each in track(zip(photos, sizes, strict=True), "Predicting", len(photos))]
+
+    def _object_sizes(self, photos: Sequence[Photo], cameras: Sequence[Camera], stated: float | None) -> list[float]:
         """For each photo: the size measured for its camera, else the stated one, else the most confident one."""
         sizes = [_size_for(photo, cameras) or stated or 0.0 for photo in photos]
         unknown = [index for index, size in enumerate(sizes) if not size]

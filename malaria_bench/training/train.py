@@ -1,6 +1,5 @@
 """`train`: from a recipe and datasets to a finished run."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import msgspec
 from malaria_bench import __version__
 from malaria_bench.core.detections import Provenance
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.files import PathLike
+from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.core.progress import note
 from malaria_bench.data.budgets import check_budget
 from malaria_bench.data.store import StoredDataset, open_dataset
@@ -48,7 +47,7 @@ def train(
     check_budget(budget, draw)
     if not 0 <= seed < 2**32:
         raise InputError(f"--seed {seed}", "is out of range", "Give a whole number from 0 to 4294967295.")
-    datasets = _open_each_once([data] if isinstance(data, str | os.PathLike) else data, root)
+    datasets = _open_each_once(one_or_many(data), root)
     splits = [dataset.split("train") for dataset in datasets]
     classes = merge_classes([split.classes for split in splits])
     labelled = []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from malaria_bench.core.boxes import Flags, Floats, centres, clip, from_centres, from_corners
+from malaria_bench.core.boxes import Flags, Floats, centres, clip, from_centres, from_corners, mapped_sizes
 from malaria_bench.core.labels import Objects
 from malaria_bench.transfer.geometry import Size, apply, area, jacobians, overlap
 
@@ -24,14 +24,9 @@ class MovedObjects:
 def move_objects(
     objects: Objects, matrix: Floats, size: Size, locate: Callable[[Floats], Floats] | None = None
 ) -> MovedObjects:
-    """Move boxes into a view of that size. `locate`, such as a registration's, places centres better than the matrix.
-
-    A cell is taken for the ellipse inside its box, so a round one keeps its size under rotation. A crowd is a region,
-    and its new box holds all of it.
-    """
+    """Move boxes into a view of that size. A registration's `locate` places centres better than the matrix."""
     points = centres(objects.boxes) - 0.5
-    reach = jacobians(matrix, points) * objects.boxes[:, None, 2:]
-    sizes = np.where(objects.crowd[:, None], np.abs(reach).sum(axis=2), np.linalg.norm(reach, axis=2))
+    sizes = mapped_sizes(objects.boxes, objects.crowd, jacobians(matrix, points))
     whole = from_centres((locate(points) if locate else apply(matrix, points)) + 0.5, sizes)
     inside = clip(whole, *size)
     visible = inside[:, 2:].prod(axis=1) / np.maximum(sizes.prod(axis=1), 1e-12)

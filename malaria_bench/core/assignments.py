@@ -1,0 +1,15 @@
+"""The `KEY=VALUE` texts of `--set`."""
+
+from collections.abc import Iterable
+
+from malaria_bench.core.errors import InputError
+
+
+def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    texts = {}
+    for assignment in assignments:
+        key, equals, text = map(str.strip, assignment.partition("="))
+        if not key or not equals:
+            raise InputError("--set", f"cannot use {assignment!r}", "Write KEY=VALUE.")
+        texts[key] = text
+    return texts
