@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import timm
 import torch
@@ -20,6 +20,7 @@ class Backbone(nn.Module):
     def __init__(self, name: str, strides: Sequence[int], *, pretrained: bool) -> None:
         super().__init__()
         self.body = _create(name, _levels(name, strides), pretrained)
+        self.frozen_norms: list[nn.Module] = []
         self.channels: list[int] = self.body.feature_info.channels()
         for statistic in ("mean", "std"):
             self.register_buffer(statistic, torch.tensor(self.body.pretrained_cfg[statistic]).view(1, 3, 1, 1))
@@ -32,6 +33,17 @@ class Backbone(nn.Module):
         weighted = (module for module in self.body.modules() if any(True for _ in module.parameters(recurse=False)))
         for module in islice(weighted, 2):
             module.requires_grad_(False)
+
+    def freeze_norms(self) -> None:
+        """Keep the pretrained batch norms, as the published detectors do: a few photos give poor statistics."""
+        norms = (module for module in self.body.modules() if isinstance(module, nn.BatchNorm2d))
+        self.frozen_norms = [norm.requires_grad_(False).eval() for norm in norms]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for norm in self.frozen_norms:
+            norm.eval()
+        return self
 
 
 def _levels(name: str, strides: Sequence[int]) -> list[int]:
