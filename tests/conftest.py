@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import malaria_bench
 from malaria_bench.cli.app import main
+from malaria_bench.synthetic.m5 import draw_m5
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
@@ -20,6 +22,15 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the real blood films are not at ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def m5_root(tmp_path_factory):
+    """A root with a drawn `m5` built in it, and its source in `raw`."""
+    folder = tmp_path_factory.mktemp("m5")
+    draw_m5(folder / "raw", regions=6, traps=False)
+    malaria_bench.build("m5", folder / "raw", root=folder)
+    return folder
 
 
 @pytest.fixture(autouse=True)

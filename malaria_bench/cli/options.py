@@ -14,3 +14,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Corrections = Annotated[
     Path | None, typer.Option(help="Decisions saved from the transfer's review page. Default: those last given.")
 ]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", help="Run this Python file, which holds a detector or a method. May repeat."),
+]

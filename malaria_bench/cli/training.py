@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from malaria_bench.cli.options import Root, Split
+from malaria_bench.cli.options import Plugins, Root, Split
 
 commands = typer.Typer()
 
@@ -18,12 +18,15 @@ def train(
     recipe: Annotated[str, Argument(help="A recipe's name, such as vanilla, or your own TOML file.")],
     data: Annotated[list[str], Option(help="A built dataset. May repeat.")],
     out: Annotated[Path, Option(help="The run's folder. The same command again resumes it.")],
-    budget: Annotated[int, Option(help="Percent of the annotated training fields: 5, 10, 25, 50, 75 or 100.")] = 100,
+    target: Annotated[str | None, Option(help="The built dataset to adapt to, for adaptation recipes.")] = None,
+    budget: Annotated[int, Option(help="Percent of the boxed training fields: 0, 5, 10, 25, 50, 75 or 100.")] = 100,
     draw: Annotated[int, Option(help="Which stored draw of that budget: 0, 1 or 2.")] = 0,
     preset: Annotated[str, Option(help="Which of the recipe's presets.")] = "fast",
     max_time: Annotated[float | None, Option(help="Seconds to train for. The schedule fits itself to them.")] = None,
     seed: Annotated[int, Option(help="Seeds the weights and the tiles.")] = 0,
     assignments: Assignments = None,
+    stages: Annotated[Path | None, Option(help="Where runs share stages. Default: stages/ beside --out.")] = None,
+    plugins: Plugins = None,
     root: Root = None,
 ) -> None:
     """Train a baseline."""
@@ -36,6 +39,7 @@ def train(
             recipe,
             data,
             out,
+            target=target,
             budget=budget,
             draw=draw,
             preset=preset,
@@ -43,6 +47,8 @@ def train(
             seed=seed,
             settings=settings,
             root=root,
+            stages=stages,
+            plugins=plugins or (),
         )
     )
 
@@ -56,6 +62,7 @@ def predict(
     split: Split = "test",
     object_size: Annotated[float | None, Option(help="A parasite's width in these photos, in pixels.")] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",
+    plugins: Plugins = None,
     root: Root = None,
 ) -> None:
     """Write a submission, or boxes, counts and overlays for loose photos."""
@@ -63,7 +70,17 @@ def predict(
     from malaria_bench.training.loose_photos import counts_path, overlays_path
     from malaria_bench.training.predict import predict
 
-    predict(run, images or (), out=out, data=data, split=split, object_size=object_size, device=device, root=root)
+    predict(
+        run,
+        images or (),
+        out=out,
+        data=data,
+        split=split,
+        object_size=object_size,
+        device=device,
+        root=root,
+        plugins=plugins or (),
+    )
     if images:
         print(counts_path(out).read_text(encoding="utf-8-sig"), end="")
         note(f"Wrote {out}, {counts_path(out)} and {overlays_path(out)}.")

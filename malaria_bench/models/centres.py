@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from malaria_bench.core.labels import Classes, Objects
+from malaria_bench.core.labels import Objects
 from malaria_bench.models.backbones import Backbone
 from malaria_bench.models.centre_targets import STRIDE, centre_targets
-from malaria_bench.models.detector import Detector, Found
+from malaria_bench.models.detector import Blueprint, Detector, Found
 
 HEAD_WIDTH = 64
 INITIAL_HEAT = 0.02
@@ -32,14 +32,14 @@ class CentreDetector(Detector):
 
     map_of_class: Tensor
 
-    def __init__(self, classes: Classes, backbone: str, *, object_size: float, pretrained: bool) -> None:
-        super().__init__()
-        self.object_size = object_size
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        classes, self.object_size = blueprint.classes, blueprint.object_size
         self.maps = [int(classes.is_white_cell(category)) for category in classes.scored]
         self.register_buffer("map_of_class", torch.tensor(self.maps), persistent=False)
         self.widths = [max(self.maps) + 1, 4, len(self.maps)]
-        self.backbone = Backbone(backbone, (STRIDE, 2 * STRIDE), pretrained=pretrained)
-        if pretrained:
+        self.backbone = Backbone(blueprint.backbone, (STRIDE, 2 * STRIDE), pretrained=blueprint.pretrained)
+        if blueprint.pretrained:
             self.backbone.freeze_stem()
         fine, coarse = self.backbone.channels
         self.context = _conv_block(coarse, fine, 1)
@@ -58,6 +58,12 @@ class CentreDetector(Detector):
         rows, columns = (torch.arange(cells, device=images.device) + 0.5 for cells in heat.shape[2:])
         centres = (boxes[:, :2] + torch.stack(torch.meshgrid(columns, rows, indexing="xy"))) * STRIDE
         return heat, torch.cat([centres, boxes[:, 2:]], dim=1), classes
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.backbone(images)[-1]
+
+    def heads(self) -> list[nn.Module]:
+        return [self.context, self.neck, self.head]
 
     def losses(self, images: Tensor, objects: Sequence[Objects]) -> dict[str, Tensor]:
         heat, boxes, classes = self(images)

@@ -2,11 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from malaria_bench.core.labels import Objects
+from malaria_bench.core.labels import Classes, Objects
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that a detector is built from."""
+
+    classes: Classes
+    backbone: str  # a timm name
+    object_size: float  # a typical parasite's side in the detector's images
+    pretrained: bool
+    full_size: bool = False  # the published architecture, or one cut down for a CPU
 
 
 class Found(NamedTuple):
@@ -20,6 +32,10 @@ class Found(NamedTuple):
 class Detector(nn.Module, ABC):
     """Images are (N, 3, H, W) RGB from 0 to 1, and boxes are in their pixels."""
 
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+
     @abstractmethod
     def losses(self, images: Tensor, objects: Sequence[Objects]) -> dict[str, Tensor]:
         """Named losses. Inside a crowd box, finding its class is neither right nor wrong."""
@@ -27,3 +43,11 @@ class Detector(nn.Module, ABC):
     @abstractmethod
     def detect(self, images: Tensor, min_score: float) -> list[Found]:
         """Every detection above `min_score`, however many. Overlapping ones are merged by the caller."""
+
+    @abstractmethod
+    def features(self, images: Tensor) -> Tensor:
+        """The coarsest feature map, (N, C, h, w)."""
+
+    @abstractmethod
+    def heads(self) -> list[nn.Module]:
+        """The layers that classify and place boxes, which head-only fine-tuning trains."""

@@ -32,6 +32,12 @@ def cut_tile(pixels: Pixels, objects: Objects, centre: Floats, pose: Floats, sid
     return np.asarray(tile, np.uint8), Objects(boxes, objects.categories, objects.crowd)[inside]
 
 
+def mirror(pixels: Pixels, objects: Objects) -> tuple[Pixels, Objects]:
+    boxes = objects.boxes.copy()
+    boxes[:, 0] = pixels.shape[1] - boxes[:, 0] - boxes[:, 2]
+    return np.ascontiguousarray(pixels[:, ::-1]), Objects(boxes, objects.categories, objects.crowd)
+
+
 def restain(tile: Pixels, rng: np.random.Generator, strength: float) -> Pixels:
     """Vary how deep the stain is, the light, and the saturation."""
     depth = np.exp(strength * (rng.normal(0, 0.2) + rng.normal(0, 0.08, 3)))

@@ -1,7 +1,7 @@
 """Training fields, stripped to what a method may see."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +21,17 @@ class Example:
     height: int
     read: Callable[[], bytes]
     objects: Objects
+    image_id: int = 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One patient's photos, without their boxes."""
+
+    label: int | None
+    fold: int
+    parasitemia: float | None
+    photos: list[Example]
 
 
 def merge_classes(every: Sequence[Classes]) -> Classes:
@@ -57,12 +68,30 @@ def labelled_examples(split: StoredSplit, classes: Classes, budget: int, draw: i
         if name.casefold() in partly or (classes.is_white_cell(category) and not boxes_white_cells)
     ]
     return [
-        Example(
-            split.used.name, field.width, field.height, partial(split.photo, row), _objects(field, mapping, unlabelled)
-        )
-        for row, field in enumerate(split.fields)
+        replace(photo, objects=_objects(field, mapping, unlabelled))
+        for photo, field in zip(bare_examples(split), split.fields, strict=True)
         if in_budget(field, budget, draw)
     ]
+
+
+def bare_examples(split: StoredSplit) -> list[Example]:
+    """Every field, with no box."""
+    return [
+        Example(split.used.name, field.width, field.height, partial(split.photo, row), Objects(), field.image_id)
+        for row, field in enumerate(split.fields)
+    ]
+
+
+def samples_of(split: StoredSplit) -> list[Sample]:
+    samples: dict[str, Sample] = {}
+    for photo, field in zip(bare_examples(split), split.fields, strict=True):
+        samples.setdefault(field.sample_id, Sample(field.label, field.fold, field.parasitemia, [])).photos.append(photo)
+    return list(samples.values())
+
+
+def with_decoys(classes: Classes, decoys: Sequence[str]) -> Classes:
+    """Decoys come last, and like white cells they are no parasites."""
+    return Classes((*classes.names, *decoys), (*classes.white_cells, *decoys))
 
 
 def _objects(field: Field, mapping: np.ndarray, unlabelled: list[int]) -> Objects:

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from itertools import product
 
-import cv2
 import numpy as np
 import torch
 from torchvision.ops import batched_nms
@@ -14,12 +13,11 @@ from malaria_bench.formats.photos import Pixels
 from malaria_bench.models.detector import Detector, Found
 from malaria_bench.training.device import Compute
 from malaria_bench.training.settings import Settings
-from malaria_bench.training.working_photo import PADDING, balance
+from malaria_bench.training.working_photo import ALIGNMENT, balance, pad
 
 WINDOW = 1024
 MARGIN = 96  # context that a window sees beyond the part that it answers for
 SEAM = 8  # both windows answer this near a seam, so that neither can leave a parasite to the other
-ALIGNMENT = 32
 
 
 @dataclass(frozen=True)
@@ -63,11 +61,10 @@ class Finder:
     def find(self, working: Pixels, size: tuple[int, int]) -> Boxes:
         """Detect in a photo that is resized to the working scale. Boxes fit its original (width, height)."""
         height, width = working.shape[:2]
-        padded = cv2.copyMakeBorder(
-            balance(working), 0, -height % ALIGNMENT, 0, -width % ALIGNMENT, cv2.BORDER_CONSTANT, value=PADDING
-        )
-        windows = product(spans(padded.shape[0], self.window), spans(padded.shape[1], self.window))
-        parts = [self._find_in_window(np.asarray(padded, np.uint8), *window) for window in windows]
+        padded = pad(balance(working) if self.settings.balance_colour else working)
+        side = max(padded.shape) if self.settings.whole_view else self.window
+        windows = product(spans(padded.shape[0], side), spans(padded.shape[1], side))
+        parts = [self._find_in_window(padded, *window) for window in windows]
         corners, categories, scores = (torch.cat(column) for column in zip(*parts, strict=True))
         kept = batched_nms(corners, scores, categories, self.settings.nms_iou)
         stretch = np.tile(np.divide(size, (width, height)), 2)

@@ -1,14 +1,19 @@
 """Everything that a method is handed."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from time import monotonic
+from typing import Any
 
+import msgspec
+
+from malaria_bench.core.detections import Provenance
 from malaria_bench.core.labels import Classes
 from malaria_bench.training.device import Compute
-from malaria_bench.training.examples import Example
+from malaria_bench.training.examples import Example, Sample
 from malaria_bench.training.run import Run
 from malaria_bench.training.scale import Scale
 from malaria_bench.training.settings import Settings
@@ -34,17 +39,30 @@ class Clock:
         self.set(seconds)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
+    """Of the photos and labels, it holds only those that the method's `SUPERVISION` names."""
+
     run: Run
     settings: Settings
     seed: int
     compute: Compute
     classes: Classes
     scale: Scale
-    labelled: list[Example]
+    provenance: Provenance
+    stages: Path  # where stages are shared between runs
+    file_names: Mapping[tuple[str, int], str]  # by dataset and image id, for what is written out
+    labelled: list[Example] = field(default_factory=list)
+    unlabelled: list[Example] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    target: list[Example] = field(default_factory=list)
+    pairs: list[tuple[Example, Example]] = field(default_factory=list)  # source and target views of one region
     time_limit: float | None  # for all of the method's stages, on `clock`
     clock: Clock = field(default_factory=Clock)
+
+    def changed(self, **settings: Any) -> "Job":
+        """The same job under other settings, for one stage."""
+        return replace(self, settings=msgspec.structs.replace(self.settings, **settings))
 
     def log(self, **facts: object) -> None:
         with self.run.log_file.open("a", encoding="utf-8") as file:

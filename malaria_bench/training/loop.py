@@ -1,9 +1,8 @@
 """The one training loop. A method supplies only the losses of a step."""
 
 import copy
-import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -13,51 +12,56 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.progress import note, progress_bar
 from malaria_bench.training.device import Network
 from malaria_bench.training.job import Job
-from malaria_bench.training.stages import Stage
+from malaria_bench.training.schedule import create_optimiser, rate_factor
+from malaria_bench.training.stages import WHOLE_RUN, Span, Stage, planned_steps
 
 StepLosses = Callable[[int, np.random.Generator], dict[str, Tensor]]
 
-WARM_UP = 0.04
-MAX_GRADIENT_NORM = 5.0
 AVERAGED_SHARE = 0.1
 AVERAGE_EVERY = 4
 LOG_EVERY = 50
 
 
-def rate_factor(progress: float) -> float:
-    """A linear warm-up, then half a cosine."""
-    return min(1.0, 0.05 + progress / WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
-
-
-def fit(job: Job, name: str, network: Network, losses: StepLosses, *, until: float = 1.0) -> tuple[Network, int]:
+def fit(
+    job: Job,
+    name: str,
+    network: Network,
+    losses: StepLosses,
+    *,
+    span: Span = WHOLE_RUN,
+    steps_per_epoch: float = 1,
+    part: Sequence[nn.Module] | None = None,
+) -> tuple[Network, int]:
     """Train `network` as the stage `name`, and return the running average of its weights and the steps taken.
 
-    Under a time limit the stage ends when the share `until` of it is used. Each step's randomness comes from the
-    seed and the step's number alone, so a resumed run goes on exactly as an unbroken one would.
+    The stage takes `span` of the run's steps, or ends where `span` does in its time. With `part`, only those modules
+    learn. Each step's randomness comes from the seed and the step's number alone, so a resumed run goes on exactly as
+    an unbroken one would.
     """
     settings = job.settings
     average = copy.deepcopy(job.compute.place(network)).eval()
-    trainable = [parameter for parameter in network.train().parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(trainable, weight_decay=settings.weight_decay, fused=True)
-    stage = Stage(job, name, {"network": network, "average": average, "optimiser": optimiser}, until)
+    trainable = _set_learning(network, part)
+    optimiser = create_optimiser(trainable, settings)
+    parts: dict[str, nn.Module | torch.optim.Optimizer] = {"network": network, "average": average}
+    stage = Stage(job, name, parts | {"optimiser": optimiser}, planned_steps(job, span, steps_per_epoch), span[1])
     if stage.step:
         note(f"Resuming {name} at step {stage.step}.")
     recent: dict[str, list[Tensor]] = defaultdict(list)
     with progress_bar() as bar:
         task = bar.add_task(f"Training {name}", total=1)
         while (progress := stage.progress()) < 1:
-            rate = optimiser.param_groups[0]["lr"] = settings.learning_rate * rate_factor(progress)
+            rate = optimiser.param_groups[0]["lr"] = settings.learning_rate * rate_factor(progress, settings)
             rng = stage.seed_step()
             with job.compute.autocast():
                 terms = losses(stage.step, rng)
             optimiser.zero_grad()
             torch.stack(list(terms.values())).sum().backward()
-            if not nn.utils.clip_grad_norm_(trainable, MAX_GRADIENT_NORM).isfinite():
+            if not nn.utils.clip_grad_norm_(trainable, settings.gradient_clip or torch.inf).isfinite():
                 cause = f"the loss stopped being finite at step {stage.step}"
                 raise InputError(job.run.folder, cause, "Train again with a lower learning_rate, into a new --out.")
             optimiser.step()
-            if stage.step % AVERAGE_EVERY == 0:
-                _blend(average, network, min(1.0, AVERAGE_EVERY / (1 + AVERAGED_SHARE * stage.step)))
+            if settings.average_weights and stage.step % AVERAGE_EVERY == 0:
+                blend(average, network, min(1.0, AVERAGE_EVERY / (1 + AVERAGED_SHARE * stage.step)))
             stage.finish_step()
             for term, value in terms.items():
                 recent[term].append(value.detach())
@@ -67,11 +71,27 @@ def fit(job: Job, name: str, network: Network, losses: StepLosses, *, until: flo
             bar.update(task, completed=progress)
         bar.update(task, completed=1)
     stage.save()
+    if not settings.average_weights:
+        blend(average, network, 1.0)
     return average, stage.step
 
 
+def _set_learning(network: nn.Module, part: Sequence[nn.Module] | None) -> list[nn.Parameter]:
+    """Outside `part`, the norm layers' statistics stay as they are too."""
+    network.train()
+    if part is not None:
+        inside = {module for each in part for module in each.modules()}
+        for module in network.modules():
+            if module not in inside:
+                module.training = not hasattr(module, "running_mean")
+                for parameter in module.parameters(recurse=False):
+                    parameter.requires_grad = False
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
+
+
 @torch.no_grad()
-def _blend(average: nn.Module, network: nn.Module, weight: float) -> None:
+def blend(average: nn.Module, network: nn.Module, weight: float) -> None:
+    """Move `average` that share of the way to `network`."""
     for old, new in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
         if old.is_floating_point():
             old.lerp_(new, weight)

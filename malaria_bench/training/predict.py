@@ -13,12 +13,15 @@ from malaria_bench.data.store import StoredDataset, open_dataset
 from malaria_bench.formats.submissions import submission_format, write_submission
 from malaria_bench.training.detectors import create_detector
 from malaria_bench.training.device import choose_compute
+from malaria_bench.training.examples import with_decoys
 from malaria_bench.training.finder import Finder
 from malaria_bench.training.loose_photos import find_photos, predict_loose
+from malaria_bench.training.plugins import plugged_in
 from malaria_bench.training.run import Run, RunRecord
 from malaria_bench.training.settings import Settings
 from malaria_bench.training.sizing import ScaledFinder
 from malaria_bench.training.split_prediction import check_classes, gather, split_photos
+from malaria_bench.training.weights import load_weights
 
 
 def predict(
@@ -31,6 +34,7 @@ def predict(
     object_size: float | None = None,
     device: str = "auto",
     root: PathLike | None = None,
+    plugins: PathLike | Sequence[PathLike] = (),
 ) -> Path:
     """Write the detections for a dataset's split, or for photos and folders of them, to `out`, and return its path.
 
@@ -49,13 +53,14 @@ def predict(
         raise InputError(run, "has not finished training", "Run its `train` command again, to resume it.")
     if out.resolve() in (stored.record_file.resolve(), stored.log_file.resolve()):
         raise InputError(out, "is part of the run", "Choose another --out.")
+    with plugged_in(plugins):
+        finder = _load_finder(stored, record, device)
     if data is None:
-        paths = find_photos(images, out)
-        predict_loose(_load_finder(stored, record, device), paths, out, record.threshold, object_size)
+        predict_loose(finder, find_photos(images, out), out, record.threshold, object_size)
         predicted_on = None
     else:
         dataset = open_dataset(data, root)
-        predicted_on = _predict_split(_load_finder(stored, record, device), record, dataset, split, out, object_size)
+        predicted_on = _predict_split(finder, record, dataset, split, out, object_size)
     sidecar = Sidecar(
         threshold=record.threshold,
         threshold_fitted_on=record.threshold_fitted_on,
@@ -68,11 +73,12 @@ def predict(
 
 def _load_finder(run: Run, record: RunRecord, device: str) -> ScaledFinder:
     try:
-        settings = msgspec.convert(record.provenance.settings, Settings)
+        common = {key: value for key, value in record.provenance.settings.items() if key in Settings.__struct_fields__}
+        settings = msgspec.convert(common, Settings)
     except msgspec.ValidationError as error:
         raise InputError(run.record_file, f"its settings are damaged ({error})", "Copy the run again.") from error
-    detector = create_detector(settings, record.classes, record.scale, pretrained=False)
-    run.load_weights(detector)
+    detector = create_detector(settings, with_decoys(record.classes, record.decoys), record.scale, pretrained=False)
+    load_weights(run.weights_file, detector)
     compute = choose_compute(device, settings.precision)
     return ScaledFinder(Finder(compute.place(detector).eval(), compute, settings), record.classes, record.scale)
 
@@ -82,7 +88,8 @@ def _predict_split(
 ) -> DataUsed:
     split = dataset.split(name)
     check_classes(record.classes, split)
-    own = {used.name for used in record.provenance.trained_on if used.fingerprint == dataset.fingerprint("train")}
+    seen = (*record.provenance.trained_on, record.provenance.target)
+    own = {used.name for used in seen if used and used.fingerprint == dataset.fingerprint("train")}
     cameras = [camera for camera in record.scale.cameras if camera.dataset in own and object_size is None]
     found = finder.find_all(split_photos(split), cameras, object_size or split.object_size)
     detections = gather(found, [field.image_id for field in split.fields], record.classes, split.classes)

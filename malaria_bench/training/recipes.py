@@ -3,10 +3,7 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from pkgutil import iter_modules
-from types import ModuleType
 from typing import Any
 
 import msgspec
@@ -15,11 +12,11 @@ from malaria_bench.core.assignments import split_assignments
 from malaria_bench.core.catalog import find_toml
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import PathLike, read_toml
+from malaria_bench.training.detectors import detector_class
+from malaria_bench.training.method import Method, find_method
 from malaria_bench.training.settings import Settings
 
 PRESETS = ("fast", "paper")
-# Each module there is a method: it has `SETTINGS`, its settings' type, and `train(job)`, which returns a detector.
-_METHODS = "malaria_bench.methods"
 
 
 class _RecipeFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -34,43 +31,42 @@ class _RecipeFile(msgspec.Struct, forbid_unknown_fields=True):
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    method: str
+    method: Method
     preset: str
     settings: Settings
-
-    @property
-    def module(self) -> ModuleType:
-        return _method_module(self.method)
 
     def to_toml(self) -> bytes:
         """A recipe file that needs no other, and gives these settings again."""
         settings = {key: value for key, value in msgspec.to_builtins(self.settings).items() if value is not None}
-        return msgspec.toml.encode({"name": self.name, "method": self.method, self.preset: settings})
+        return msgspec.toml.encode({"name": self.name, "method": self.method.name, self.preset: settings})
 
 
 def resolve_recipe(recipe: PathLike, preset: str = "fast", overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """Follow `extends`, then apply `overrides`. A time limit replaces a step count that it inherits."""
+    """Follow `extends`, then apply `overrides`. A time limit or `epochs` replaces an inherited step count."""
     if preset not in PRESETS:
         raise InputError(f"--preset {preset}", "is not a preset", suggest(preset, PRESETS))
-    chain = _chain(find_toml("baselines", recipe))
+    chain = _chain(find_toml("baselines", recipe), preset)
     path, own = chain[0]
-    method = next((file.method for _, file in chain if file.method), "")
-    if method not in _methods():
-        raise InputError(path, f"names no known `method` ({method!r})", suggest(method, _methods()))
-    shape = _method_module(method).SETTINGS
+    method = find_method(next((file.method for _, file in chain if file.method), ""), path)
+    shape = method.settings
     layers = [(str(each), values) for each, file in reversed(chain) if (values := getattr(file, preset)) is not None]
     if not layers:
         raise InputError(path, f"has no {preset!r} preset", "Choose another --preset.")
     merged: dict[str, Any] = {}
     for where, values in [*layers, ("--set", overrides or {})]:
         _check(where, values, shape)
-        if "max_time" in values:
+        if "max_time" in values or "epochs" in values:
             merged.pop("steps", None)
         merged |= values
     try:
-        return Recipe(own.name or path.stem, method, preset, msgspec.convert(merged, shape))
+        settings = msgspec.convert(merged, shape)
     except msgspec.ValidationError as error:
         raise InputError(path, f"its settings are not usable ({error})", "Correct the recipe or --set.") from error
+    detector_class(settings.detector)
+    if method.detector not in (None, settings.detector):
+        cause = f"works on {method.detector} only, and the detector is {settings.detector}"
+        raise InputError(path, cause, f"Leave `detector` at {method.detector}.")
+    return Recipe(own.name or path.stem, method, preset, settings)
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
@@ -84,9 +80,9 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
     return values
 
 
-def _chain(path: Path) -> list[tuple[Path, _RecipeFile]]:
+def _chain(path: Path, preset: str) -> list[tuple[Path, _RecipeFile]]:
     chain = [(path, read_toml(path, _RecipeFile))]
-    while parent := chain[-1][1].extends:
+    while parent := str((getattr(chain[-1][1], preset) or {}).pop("extends", chain[-1][1].extends or "")):
         child = chain[-1][0]
         path = find_toml("baselines", child.parent / parent if parent.lower().endswith(".toml") else parent)
         if any(path.resolve() == seen.resolve() for seen, _ in chain):
@@ -104,11 +100,3 @@ def _check(where: str, values: Mapping[str, Any], shape: type[Settings]) -> None
             msgspec.convert(value, types[key])
         except msgspec.ValidationError as error:
             raise InputError(where, f"{key} cannot be {value!r} ({error})", "Correct that value.") from error
-
-
-def _methods() -> list[str]:
-    return [module.name for module in iter_modules(import_module(_METHODS).__path__)]
-
-
-def _method_module(method: str) -> ModuleType:
-    return import_module(f"{_METHODS}.{method}")

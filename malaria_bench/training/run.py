@@ -8,8 +8,6 @@ from pathlib import Path
 
 import msgspec
 from filelock import FileLock, Timeout
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import nn
 
 from malaria_bench.core.detections import DEFAULT_THRESHOLD, DataUsed, Provenance
@@ -17,10 +15,9 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_stored, write_bytes, write_json
 from malaria_bench.core.labels import Classes
 from malaria_bench.training.scale import Scale
+from malaria_bench.training.weights import save_weights
 
 RUN_VERSION = 1
-# Settings that change where or how safely a run trains, and not what it learns.
-MACHINE_SETTINGS = ("device", "checkpoint_seconds")
 
 
 class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,6 +25,7 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     finished: bool = False
     provenance: Provenance
     classes: Classes
+    decoys: tuple[str, ...] = ()  # classes that the detector learnt after those, and that are never reported
     scale: Scale
     threshold: float = DEFAULT_THRESHOLD
     threshold_fitted_on: tuple[DataUsed, ...] = ()
@@ -44,6 +42,11 @@ class Run:
     @property
     def weights_file(self) -> Path:
         return self.folder / "weights.safetensors"
+
+    @property
+    def classifier_file(self) -> Path:
+        """The weights that score a sample's diagnosis, where the method has them."""
+        return self.folder / "classifier.safetensors"
 
     @property
     def log_file(self) -> Path:
@@ -93,19 +96,9 @@ class Run:
             self.log_file.unlink(missing_ok=True)
 
     def finish(self, record: RunRecord, network: nn.Module) -> None:
-        weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
-        write_bytes(self.weights_file, save(weights))
+        save_weights(self.weights_file, network)
         write_json(self.record_file, msgspec.structs.replace(record, finished=True))
         shutil.rmtree(self.checkpoints, ignore_errors=True)
-
-    def load_weights(self, network: nn.Module) -> None:
-        try:
-            network.load_state_dict(load_file(self.weights_file))
-        except (OSError, RuntimeError, SafetensorError) as error:
-            cause = f"does not hold this run's weights ({str(error).splitlines()[0]})"
-            raise InputError(
-                self.weights_file, cause, "Copy the run again, or delete that file and train again."
-            ) from error
 
 
 def _changes(old: Provenance, new: Provenance) -> list[str]:

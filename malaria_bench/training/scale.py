@@ -36,13 +36,20 @@ class Camera(msgspec.Struct, frozen=True):
 class Scale(msgspec.Struct, frozen=True):
     working_size: float  # a typical parasite's side as the network sees it
     cameras: tuple[Camera, ...]
+    whole_view: tuple[int, int] | None = None  # the long and short side that every photo is fitted into instead
 
     def nearest(self, dataset: str, short_side: int) -> Camera:
         own = [camera for camera in self.cameras if camera.dataset == dataset]
         return min(own, key=lambda camera: camera.distance(short_side))
 
     def zoom(self, example: Example) -> float:
+        if self.whole_view:
+            return fitting_zoom(example.width, example.height, self.whole_view)
         return self.working_size / self.nearest(example.dataset, min(example.width, example.height)).object_size
+
+
+def fitting_zoom(width: int, height: int, view: tuple[int, int]) -> float:
+    return min(max(view) / max(width, height), min(view) / min(width, height))
 
 
 def group_by_camera(short_sides: Sequence[int]) -> list[list[int]]:
@@ -63,9 +70,12 @@ def measure_scale(
 ) -> Scale:
     """Take the scale from the examples' parasites, or from a dataset's nominal size where they hold none."""
     cameras: list[Camera] = []
-    for dataset, nominal in nominal_sizes.items():
+    for dataset in dict.fromkeys(example.dataset for example in examples):
         own = [example for example in examples if example.dataset == dataset]
-        cameras += _cameras(dataset, own, classes, nominal or settings.shrink_towards)
+        cameras += _cameras(dataset, own, classes, nominal_sizes[dataset] or settings.shrink_towards)
+    if view := settings.whole_view:
+        fitted = [_fitted_size(camera, examples, view) for camera in cameras]
+        return Scale(float(np.median(fitted)), tuple(cameras), view)
     smallest = min(camera.object_size for camera in cameras)
     # Half way, since a parasite that fills more pixels also shows more detail that is worth keeping.
     shrunk = min(smallest, math.sqrt(smallest * settings.shrink_towards))
@@ -75,6 +85,12 @@ def measure_scale(
             cause = f"its parasites' boxes are only {smallest:.1f} px wide, too small to learn from in photos so large"
             raise InputError(example.dataset, cause, "If they are points, give each a box of a parasite's size.")
     return scale
+
+
+def _fitted_size(camera: Camera, examples: Sequence[Example], view: tuple[int, int]) -> float:
+    own = (each for each in examples if each.dataset == camera.dataset)
+    typical = min(own, key=lambda each: camera.distance(min(each.width, each.height)))
+    return camera.object_size * fitting_zoom(typical.width, typical.height, view)
 
 
 def _cameras(dataset: str, examples: list[Example], classes: Classes, nominal: float) -> list[Camera]:

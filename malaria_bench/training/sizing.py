@@ -13,7 +13,7 @@ from malaria_bench.core.labels import Classes
 from malaria_bench.core.progress import note, track
 from malaria_bench.formats.photos import MAX_PIXELS, Pixels, resize
 from malaria_bench.training.finder import Boxes, Finder
-from malaria_bench.training.scale import Camera, Scale, group_by_camera
+from malaria_bench.training.scale import Camera, Scale, fitting_zoom, group_by_camera
 from malaria_bench.training.working_photo import working_shape
 
 PROBED_PHOTOS = 6
@@ -44,14 +44,19 @@ class ScaledFinder:
     scale: Scale
 
     def find(self, photo: Photo, object_size: float) -> Boxes:
-        return self.finder.find(photo.load(self._shape(photo, object_size)), (photo.width, photo.height))
+        found = self.finder.find(photo.load(self.shape(photo, object_size)), (photo.width, photo.height))
+        return found[found.categories <= len(self.classes.names)]  # the rest are decoys
 
     def find_all(self, photos: Sequence[Photo], cameras: Sequence[Camera], stated: float | None) -> list[Boxes]:
-        sizes = self._object_sizes(photos, cameras, stated)
+        return self.find_each(photos, self.object_sizes(photos, cameras, stated))
+
+    def find_each(self, photos: Sequence[Photo], sizes: Sequence[float]) -> list[Boxes]:
         return [self.find(*each) for each in track(zip(photos, sizes, strict=True), "Predicting", len(photos))]
 
-    def _object_sizes(self, photos: Sequence[Photo], cameras: Sequence[Camera], stated: float | None) -> list[float]:
+    def object_sizes(self, photos: Sequence[Photo], cameras: Sequence[Camera], stated: float | None) -> list[float]:
         """For each photo: the size measured for its camera, else the stated one, else the most confident one."""
+        if view := self.scale.whole_view:
+            return [self.scale.working_size / fitting_zoom(photo.width, photo.height, view) for photo in photos]
         sizes = [_size_for(photo, cameras) or stated or 0.0 for photo in photos]
         unknown = [index for index, size in enumerate(sizes) if not size]
         for group in group_by_camera([photos[index].short_side for index in unknown]):
@@ -60,7 +65,7 @@ class ScaledFinder:
                 sizes[unknown[position]] = size
         return sizes
 
-    def _shape(self, photo: Photo, object_size: float) -> tuple[int, int]:
+    def shape(self, photo: Photo, object_size: float) -> tuple[int, int]:
         width, height = working_shape(photo.width, photo.height, self.scale.working_size / object_size)
         if width * height > MAX_PIXELS:
             cause = f"would enlarge a {photo.width}×{photo.height} photo past {MAX_PIXELS // 10**6} megapixels"

@@ -1,5 +1,6 @@
 """A stage's place in its schedule, and the checkpoint that lets it resume."""
 
+import math
 import pickle
 import zlib
 from collections.abc import Mapping
@@ -12,10 +13,28 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import atomic_file
 from malaria_bench.training.job import Job
 
+Span = tuple[float, float]  # a stage's part of the run's steps or time, from 0 to 1
+WHOLE_RUN: Span = (0.0, 1.0)
+
+
+def planned_steps(job: Job, span: Span, steps_per_epoch: float) -> int | None:
+    """None where time alone ends the stage."""
+    settings = job.settings
+    if settings.steps:
+        return max(1, round(settings.steps * (span[1] - span[0])))
+    return math.ceil(settings.epochs * steps_per_epoch) if settings.epochs and not settings.max_time else None
+
 
 class Stage:
-    def __init__(self, job: Job, name: str, parts: Mapping[str, nn.Module | torch.optim.Optimizer], until: float):
-        self.job, self.name, self.parts, self.until = job, name, parts, until
+    def __init__(
+        self,
+        job: Job,
+        name: str,
+        parts: Mapping[str, nn.Module | torch.optim.Optimizer],
+        steps: int | None,
+        until: float,
+    ) -> None:
+        self.job, self.name, self.parts, self.steps, self.until = job, name, parts, steps, until
         self.path = job.run.checkpoints / f"{name}.pt"
         self.step, self.started = 0, job.clock.seconds
         if self.path.exists():
@@ -24,7 +43,7 @@ class Stage:
 
     def progress(self) -> float:
         """From 0 to 1, by steps or by time, whichever is further on. However short the time, one step is taken."""
-        steps, limit = self.job.settings.steps, self.job.time_limit
+        steps, limit = self.steps, self.job.time_limit
         by_steps = self.step / steps if steps else 0.0
         if not (limit and self.step):
             return by_steps
@@ -55,4 +74,4 @@ class Stage:
         for name, part in self.parts.items():
             part.load_state_dict(state["parts"][name])
         self.step, self.started = state["step"], state["started"]
-        self.job.clock.set(state["seconds"])
+        self.job.clock.set(max(state["seconds"], self.job.clock.seconds))

@@ -25,8 +25,9 @@ def fit_count_threshold(job: Job, finder: ScaledFinder, splits: Sequence[StoredS
         if done >= FEWEST_FIELDS and job.clock.seconds > (job.settings.max_time or np.inf):
             break
         part, row = queue[position]
-        camera = job.scale.nearest(splits[part].used.name, photos[part][row].short_side)
-        found[part][row] = finder.find(photos[part][row], camera.object_size)
+        photo = photos[part][row]
+        size = job.scale.nearest(splits[part].used.name, photo.short_side).object_size
+        found[part][row] = finder.find(photo, *finder.object_sizes([photo], (), size))
     parts = []
     for split, by_row in zip(splits, found, strict=True):
         if fields := [split.fields[row] for row in by_row]:

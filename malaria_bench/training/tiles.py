@@ -8,12 +8,12 @@ import numpy as np
 
 from malaria_bench.core.boxes import Floats, Ints, centres
 from malaria_bench.core.labels import Objects
-from malaria_bench.formats.photos import Pixels, decode
-from malaria_bench.training.augment import cut_tile, random_pose, restain
+from malaria_bench.formats.photos import Pixels
+from malaria_bench.training.augment import cut_tile, mirror, random_pose, restain
 from malaria_bench.training.examples import Example
 from malaria_bench.training.scale import Scale
 from malaria_bench.training.settings import Settings
-from malaria_bench.training.working_photo import balance, working_shape
+from malaria_bench.training.working_photo import pad, working_pixels, working_shape
 
 FIRST_PHOTOS = 16
 PHOTOS_PER_STEP = 4  # while the pool fills, so that training starts at once
@@ -30,16 +30,21 @@ class _Photo:
 
 
 class Tiles:
-    """Tiles lie around an object, around a spot of stain that could pass for one, or anywhere."""
+    """Tiles lie around an object, around a spot of stain that could pass for one, or anywhere.
+
+    Under `whole_view`, a batch holds whole photos instead.
+    """
 
     def __init__(self, examples: Sequence[Example], scale: Scale, settings: Settings, seed: int) -> None:
-        self.settings = settings
+        self.scale, self.settings = scale, settings
         self.examples = [examples[index] for index in np.random.default_rng(seed).permutation(len(examples))]
         self.shapes = [working_shape(each.width, each.height, scale.zoom(each)) for each in self.examples]
         mean_bytes = 3 * np.mean([width * height for width, height in self.shapes])
         self.capacity = min(len(examples), max(1, int(settings.photo_memory_mb * 2**20 / mean_bytes)))
         # A run of known length reaches every photo. Under a time limit, decoding must leave time to learn.
-        needed = (len(examples) - self.capacity) / settings.steps if settings.steps and not settings.max_time else 0
+        self.steps_per_epoch = len(examples) / settings.batch
+        length = 0 if settings.max_time else settings.steps or self.steps_per_epoch
+        needed = (len(examples) - self.capacity) / length if length else 0
         self.swaps = max(FEWEST_SWAPS, needed) if self.capacity < len(examples) else 0
         self.object_weights = _object_weights([example.objects for example in self.examples])
         self.photo_weights = np.array([weights.sum() for weights in self.object_weights])
@@ -58,6 +63,8 @@ class Tiles:
         settings, pool = self.settings, self.pool(step)
         for index in self.decoded.keys() - set(pool.tolist()):
             del self.decoded[index]
+        if settings.whole_view:
+            return self._whole_photos(pool, rng)
         tiles, objects = [], []
         for kind in rng.random(settings.batch):
             photo, centre = self._place(pool, kind, rng)
@@ -67,6 +74,16 @@ class Tiles:
             tiles.append(restain(tile, rng, settings.colour_jitter))
             objects.append(inside)
         return np.stack(tiles), objects
+
+    def _whole_photos(self, pool: Ints, rng: np.random.Generator) -> tuple[Pixels, list[Objects]]:
+        chosen = rng.choice(pool, self.settings.batch, replace=len(pool) < self.settings.batch).tolist()
+        width, height = np.max([self.shapes[index] for index in chosen], axis=0).tolist()
+        views, objects = [], []
+        for photo in map(self._photo, chosen):
+            view, inside = mirror(photo.pixels, photo.objects) if rng.random() < 0.5 else (photo.pixels, photo.objects)
+            views.append(pad(restain(view, rng, self.settings.colour_jitter), (width, height)))
+            objects.append(inside)
+        return np.stack(views), objects
 
     def _place(self, pool: Ints, kind: float, rng: np.random.Generator) -> tuple[_Photo, Floats]:
         if kind < self.settings.object_share and self.photo_weights[pool].any():
@@ -81,7 +98,7 @@ class Tiles:
     def _photo(self, index: int) -> _Photo:
         if index not in self.decoded:
             example, shape = self.examples[index], self.shapes[index]
-            pixels = balance(decode(example.read(), shape))
+            pixels = working_pixels(example, self.scale, self.settings)
             boxes = example.objects.boxes * np.tile(np.divide(shape, (example.width, example.height)), 2)
             objects = Objects(boxes, example.objects.categories, example.objects.crowd)
             self.decoded[index] = _Photo(pixels, objects, stain_spots(pixels))

@@ -1,6 +1,7 @@
 """`train`: from a recipe and datasets to a finished run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,19 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.core.progress import note
 from malaria_bench.data.budgets import check_budget
-from malaria_bench.data.store import StoredDataset, open_dataset
+from malaria_bench.data.store import StoredDataset, StoredSplit, open_dataset
 from malaria_bench.training.device import choose_compute
-from malaria_bench.training.examples import labelled_examples, merge_classes
+from malaria_bench.training.examples import bare_examples, merge_classes
 from malaria_bench.training.finder import Finder
+from malaria_bench.training.handed import hand_over
 from malaria_bench.training.job import Job
+from malaria_bench.training.plugins import plugged_in
 from malaria_bench.training.recipes import Recipe, resolve_recipe
-from malaria_bench.training.run import MACHINE_SETTINGS, Run, RunRecord
+from malaria_bench.training.run import Run, RunRecord
 from malaria_bench.training.scale import measure_scale
 from malaria_bench.training.sizing import ScaledFinder
+from malaria_bench.training.split_prediction import check_classes
+from malaria_bench.training.target_scale import with_target
 from malaria_bench.training.threshold import TIME_SHARE, fit_count_threshold
 
 
@@ -29,6 +34,7 @@ def train(
     data: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
+    target: PathLike | None = None,
     budget: int = 100,
     draw: int = 0,
     preset: str = "fast",
@@ -36,56 +42,24 @@ def train(
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     root: PathLike | None = None,
+    stages: PathLike | None = None,
+    plugins: PathLike | Sequence[PathLike] = (),
 ) -> Path:
     """Train a recipe on the `train` split of each dataset, and return the run's folder.
 
     The same call again resumes a run that was killed, and leaves a finished one as it is.
     """
-    resolved = resolve_recipe(
-        recipe, preset, {**(settings or {}), **({} if max_time is None else {"max_time": max_time})}
-    )
-    check_budget(budget, draw)
-    if not 0 <= seed < 2**32:
-        raise InputError(f"--seed {seed}", "is out of range", "Give a whole number from 0 to 4294967295.")
-    datasets = _open_each_once(one_or_many(data), root)
-    splits = [dataset.split("train") for dataset in datasets]
-    classes = merge_classes([split.classes for split in splits])
-    labelled = []
-    for split in splits:
-        if not (examples := labelled_examples(split, classes, budget, draw)):
-            cause = f"has no annotated training field at a budget of {budget}%"
-            raise InputError(split.used.name, cause, f"{resolved.name} needs boxes: raise --budget, or use other data.")
-        labelled += examples
-
-    chosen = resolved.settings
-    compute = choose_compute(chosen.device, chosen.precision)
-    nominal_sizes = {split.used.name: split.object_size for split in splits}
-    scale = measure_scale(labelled, classes, nominal_sizes, chosen)
-    provenance = Provenance(
-        method=resolved.name,
-        detector=chosen.detector,
-        preset=preset,
-        supervision=resolved.module.SUPERVISION,
-        trained_on=tuple(split.used for split in splits),
-        budget=budget,
-        draw=draw,
-        seed=seed,
-        settings={key: value for key, value in msgspec.to_builtins(chosen).items() if key not in MACHINE_SETTINGS},
-        code_version=__version__,
-        hardware=compute.describe(),
-    )
-    run = Run(Path(out))
-    run.check_is_ours()
-    with run.locked():
-        if run.holds(provenance):
-            note(f"{run.folder} is already trained.")
-            return run.folder
-        record = RunRecord(provenance=provenance, classes=classes, scale=scale)
-        run.start(record, resolved.to_toml())
-        time_limit = chosen.max_time and chosen.max_time * (1 - TIME_SHARE * (budget == 100))
-        # Validation boxes are labels too, and only the full budget has paid for them.
-        job = Job(run, chosen, seed, compute, classes, scale, labelled, time_limit)
-        _carry_out(job, resolved, record, datasets if budget == 100 else [])
+    with plugged_in(plugins):
+        limit = {} if max_time is None else {"max_time": max_time}
+        resolved = resolve_recipe(recipe, preset, {**(settings or {}), **limit})
+        check_budget(budget, draw)
+        if not 0 <= seed < 2**32:
+            raise InputError(f"--seed {seed}", "is out of range", "Give a whole number from 0 to 4294967295.")
+        sources = _open_each_once(one_or_many(data), root)
+        adapted_to = _open_target(resolved, target, sources, root)
+        run = Run(Path(out))
+        shared = Path(stages) if stages else run.folder.resolve().parent / "stages"
+        _train(resolved, run, shared, sources, adapted_to, budget, draw, seed)
     return run.folder
 
 
@@ -96,15 +70,98 @@ def _open_each_once(names: Sequence[PathLike], root: PathLike | None) -> list[St
     return datasets
 
 
-def _carry_out(job: Job, recipe: Recipe, record: RunRecord, validated_on: Sequence[StoredDataset]) -> None:
-    detector = recipe.module.train(job)
-    splits = [dataset.split("validation") for dataset in validated_on if "validation" in dataset.split_names]
-    if splits := [split for split in splits if any(field.annotated for field in split.fields)]:
+def _open_target(
+    recipe: Recipe, name: PathLike | None, sources: Sequence[StoredDataset], root: PathLike | None
+) -> StoredDataset | None:
+    if name is None:
+        if recipe.method.adapts:
+            raise InputError(recipe.name, "adapts to a second dataset", "Name it with --target.")
+        return None
+    if not recipe.method.adapts:
+        raise InputError(recipe.name, "takes no --target", "For no adaptation at all, train source-only.")
+    target = open_dataset(name, root)
+    if target.name in {source.name for source in sources}:
+        raise InputError("--target", f"has the same name as --data, {target.name}", "Give another dataset or config.")
+    return target
+
+
+def _train(
+    recipe: Recipe,
+    run: Run,
+    stages: Path,
+    sources: Sequence[StoredDataset],
+    target: StoredDataset | None,
+    budget: int,
+    draw: int,
+    seed: int,
+) -> None:
+    settings, supervision = recipe.settings, recipe.method.supervision(recipe.settings)
+    splits = [dataset.split("train") for dataset in sources]
+    classes = merge_classes([split.classes for split in splits])
+    if target_split := target and target.split("train"):
+        check_classes(classes, target_split)
+    handed = hand_over(recipe.name, supervision, splits, target_split, classes, budget, draw)
+    every = [*splits, *filter(None, [target_split])]
+    nominal_sizes = {split.used.name: split.object_size for split in every}
+    compute = choose_compute(settings.device, settings.precision)
+    provenance = Provenance(
+        method=recipe.name,
+        detector=settings.detector,
+        preset=recipe.preset,
+        supervision=tuple(kind for kind in supervision if budget or kind != "boxes"),
+        trained_on=tuple(split.used for split in splits),
+        target=target_split and target_split.used,
+        budget=budget,
+        draw=draw,
+        seed=seed,
+        settings=settings.recorded(),
+        code_version=__version__,
+        hardware=compute.describe(),
+    )
+    # Validation boxes are labels too, and only the full budget has paid for them.
+    boxed = {example.dataset for example in handed.labelled} if budget == 100 else set()
+    validation = _annotated_validation([each for each in (*sources, target) if each and each.name in boxed])
+    # A method that starts from diagnoses has one scale at every budget, so that its stages can be shared.
+    scaled_by = [photo for sample in handed.samples for photo in sample.photos] or handed.labelled
+    job = Job(
+        run=run,
+        settings=settings,
+        seed=seed,
+        compute=compute,
+        classes=classes,
+        scale=measure_scale(scaled_by or bare_examples(splits[0]), classes, nominal_sizes, settings),
+        provenance=provenance,
+        stages=stages,
+        file_names={(split.used.name, each.image_id): each.file_name for split in every for each in split.fields},
+        time_limit=settings.max_time and settings.max_time * (1 - TIME_SHARE * (budget == 100)),
+        **vars(handed),
+    )
+    run.check_is_ours()
+    with run.locked():
+        if run.holds(provenance):
+            note(f"{run.folder} is already trained.")
+            return
+        run.start(RunRecord(provenance=provenance, classes=classes, scale=job.scale), recipe.to_toml())
+        if target_split and "target boxes" not in supervision:
+            job = replace(job, scale=with_target(job, bare_examples(target_split), nominal_sizes))
+        _carry_out(job, recipe, validation)
+
+
+def _annotated_validation(datasets: Sequence[StoredDataset]) -> list[StoredSplit]:
+    splits = [dataset.split("validation") for dataset in datasets if "validation" in dataset.split_names]
+    return [split for split in splits if any(field.annotated for field in split.fields)]
+
+
+def _carry_out(job: Job, recipe: Recipe, validation: Sequence[StoredSplit]) -> None:
+    detector = job.compute.place(recipe.method.train(job)).eval()
+    decoys = detector.blueprint.classes.names[len(job.classes.names) :]
+    record = RunRecord(provenance=job.provenance, classes=job.classes, decoys=decoys, scale=job.scale)
+    if validation:
         finder = ScaledFinder(Finder(detector, job.compute, job.settings), job.classes, job.scale)
         record = msgspec.structs.replace(
             record,
-            threshold=fit_count_threshold(job, finder, splits),
-            threshold_fitted_on=tuple(split.used for split in splits),
+            threshold=fit_count_threshold(job, finder, validation),
+            threshold_fitted_on=tuple(split.used for split in validation),
         )
-    provenance = msgspec.structs.replace(record.provenance, train_seconds=round(job.clock.seconds, 1))
+    provenance = msgspec.structs.replace(job.provenance, train_seconds=round(job.clock.seconds, 1))
     job.run.finish(msgspec.structs.replace(record, provenance=provenance), detector)

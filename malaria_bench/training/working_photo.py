@@ -3,14 +3,23 @@
 import cv2
 import numpy as np
 
-from malaria_bench.formats.photos import Pixels
+from malaria_bench.formats.photos import Pixels, decode
+from malaria_bench.training.examples import Example
+from malaria_bench.training.scale import Scale
+from malaria_bench.training.settings import Settings
 
 BACKGROUND = 200  # the grey that a film's clear background is brought to
 PADDING = (115, 115, 115)  # beyond the photo's edge: about ImageNet's mean, as a convolution's own padding is
+ALIGNMENT = 32  # the coarsest stride that a backbone needs its input's sides to divide by
 
 
 def working_shape(width: int, height: int, zoom: float) -> tuple[int, int]:
     return max(1, round(width * zoom)), max(1, round(height * zoom))
+
+
+def working_pixels(example: Example, scale: Scale, settings: Settings) -> Pixels:
+    pixels = decode(example.read(), working_shape(example.width, example.height, scale.zoom(example)))
+    return balance(pixels) if settings.balance_colour else pixels
 
 
 def balance(pixels: Pixels) -> Pixels:
@@ -20,3 +29,11 @@ def balance(pixels: Pixels) -> Pixels:
     lit = sample[brightness >= np.percentile(brightness, 95) / 2]
     gains = BACKGROUND / np.maximum(np.percentile(lit, 75, axis=0), 16)
     return np.asarray(cv2.transform(pixels, np.diag(gains)), np.uint8)
+
+
+def pad(pixels: Pixels, shape: tuple[int, int] | None = None) -> Pixels:
+    """Extend to the right and down, to (width, height) if given, and on to the network's grid."""
+    height, width = pixels.shape[:2]
+    wide, high = (side + -side % ALIGNMENT for side in shape or (width, height))
+    padded = cv2.copyMakeBorder(pixels, 0, high - height, 0, wide - width, cv2.BORDER_CONSTANT, value=PADDING)
+    return np.asarray(padded, np.uint8)

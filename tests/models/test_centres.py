@@ -7,13 +7,14 @@ import torch
 from malaria_bench.core.labels import Classes, Objects
 from malaria_bench.models.centre_targets import centre_targets
 from malaria_bench.models.centres import CentreDetector
+from malaria_bench.models.detector import Blueprint
 
 IMAGES = torch.zeros(1, 3, 32, 32)
 
 
 def flat_detector(*outputs):
     """A detector for two stages and white cells whose every cell gives `outputs`: 2 heats, a box, 3 classes."""
-    detector = CentreDetector(Classes(("ring", "schizont", "wbc")), "resnet18", object_size=16, pretrained=False)
+    detector = CentreDetector(Blueprint(Classes(("ring", "schizont", "wbc")), "resnet18", 16, pretrained=False))
     with torch.no_grad():
         detector.head.weight.zero_()
         detector.head.bias.copy_(torch.tensor(outputs or [0.0] * 9))
