@@ -9,6 +9,8 @@ from torch import Tensor
 from malaria_bench.core.boxes import centres, to_corners
 from malaria_bench.core.labels import Objects
 
+MIN_SIDE = 0.01  # a thinner box may have no area in float32
+
 
 class Target(NamedTuple):
     """One image's truth. `_asdict()` is a torchvision target."""
@@ -36,7 +38,7 @@ def to_targets(images: Tensor, batch: Sequence[Objects]) -> list[Target]:
 
     targets = []
     for objects in batch:
-        solid = objects[(objects.boxes[:, 2:] > 0).all(axis=1)]
+        solid = objects[(objects.boxes[:, 2:] > MIN_SIDE).all(axis=1)]
         middles = centres(solid.boxes)
         learnt = ~solid.crowd & ((middles >= 0) & (middles < (width, height))).all(axis=1)
         targets.append(Target(*tensors(solid[learnt]), *tensors(solid[~learnt])))

@@ -4,12 +4,18 @@ from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.labels import Classes
 from malaria_bench.models.centres import CentreDetector
 from malaria_bench.models.detector import Blueprint, Detector
+from malaria_bench.models.fcos import FCOS
+from malaria_bench.models.retinanet import RetinaNet
+from malaria_bench.models.yolov3 import YOLOv3
 from malaria_bench.training.plugins import HOW_TO_PLUG_IN, plugins_with
 from malaria_bench.training.scale import Scale
 from malaria_bench.training.settings import Settings
 
 DETECTORS: dict[str, type[Detector]] = {
     "fast": CentreDetector,
+    "fcos": FCOS,
+    "retinanet": RetinaNet,
+    "yolov3": YOLOv3,
 }
 
 
