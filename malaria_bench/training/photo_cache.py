@@ -1,0 +1,37 @@
+"""Photos at the detector's scale, decoded when first asked for and kept within a bound on memory."""
+
+from collections.abc import Sequence
+
+from malaria_bench.formats.photos import Pixels
+from malaria_bench.training.examples import Example
+from malaria_bench.training.job import Job
+from malaria_bench.training.working_photo import working_pixels
+
+
+def middle(pixels: Pixels, side: int) -> Pixels:
+    """A copy of the central square, or of as much of it as the photo has."""
+    top, left = (max(0, length - side) // 2 for length in pixels.shape[:2])
+    return pixels[top : top + side, left : left + side].copy()
+
+
+class PhotoCache:
+    """Takes that share of `photo_memory_mb`. With a `window`, it keeps only each photo's central square."""
+
+    def __init__(self, job: Job, examples: Sequence[Example], memory_share: float, window: int = 0) -> None:
+        self.job, self.examples, self.window = job, examples, window
+        self.free_bytes = memory_share * job.settings.photo_memory_mb * 2**20
+        self.kept: dict[int, Pixels] = {}
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, index: int) -> Pixels:
+        if index in self.kept:
+            return self.kept[index]
+        pixels = working_pixels(self.examples[index], self.job.scale, self.job.settings)
+        pixels = middle(pixels, self.window) if self.window else pixels
+        # Photos are asked for at random, so replacing those already kept would gain nothing.
+        if pixels.nbytes <= self.free_bytes:
+            self.kept[index] = pixels
+            self.free_bytes -= pixels.nbytes
+        return pixels
