@@ -19,6 +19,7 @@ class Blueprint:
     object_size: float  # a typical parasite's side in the detector's images
     pretrained: bool
     full_size: bool = False  # the published architecture, or one cut down for a CPU
+    domain_context: bool = False  # Faster R-CNN only: strong-weak alignment's heads inform the predictions
 
 
 class Found(NamedTuple):

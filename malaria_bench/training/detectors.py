@@ -4,6 +4,7 @@ from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.labels import Classes
 from malaria_bench.models.centres import CentreDetector
 from malaria_bench.models.detector import Blueprint, Detector
+from malaria_bench.models.faster_rcnn import FasterRCNN
 from malaria_bench.models.fcos import FCOS
 from malaria_bench.models.retinanet import RetinaNet
 from malaria_bench.models.yolov3 import YOLOv3
@@ -13,6 +14,7 @@ from malaria_bench.training.settings import Settings
 
 DETECTORS: dict[str, type[Detector]] = {
     "fast": CentreDetector,
+    "faster-rcnn": FasterRCNN,
     "fcos": FCOS,
     "retinanet": RetinaNet,
     "yolov3": YOLOv3,
@@ -29,5 +31,5 @@ def detector_class(name: str) -> type[Detector]:
 
 def create_detector(settings: Settings, classes: Classes, scale: Scale, *, pretrained: bool) -> Detector:
     full_size = settings.detector_size == "full"
-    blueprint = Blueprint(classes, settings.backbone, scale.working_size, pretrained, full_size)
+    blueprint = Blueprint(classes, settings.backbone, scale.working_size, pretrained, full_size, settings.domain_context)
     return detector_class(settings.detector)(blueprint)

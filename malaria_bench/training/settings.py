@@ -23,12 +23,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     detector_size: Literal["small", "full"] = "small"
     backbone: str
     pretrained: bool
+    domain_context: bool = False
 
     # A typical parasite's side as the network sees it
     shrink_towards: Side
     min_working_size: Side
     max_working_size: Side
     whole_view: tuple[Pixels, Pixels] | None = None  # long and short side; replaces that scale, and tiles
+    target_object_size: Annotated[float, Meta(ge=4, le=4096)] | None = None  # in the pixels of --target's photos
     balance_colour: bool = True
 
     # Tiles
@@ -66,6 +68,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             raise ValueError("give `steps`, `max_time` or `epochs`")
         if self.schedule == "drops" and not (self.drop_after_epochs and self.epochs):
             raise ValueError("the schedule `drops` needs `epochs` and `drop_after_epochs`")
+        if self.domain_context and self.detector != "faster-rcnn":
+            raise ValueError("only faster-rcnn takes `domain_context`")
         if self.min_working_size > self.max_working_size:
             raise ValueError("`min_working_size` is above `max_working_size`")
         if self.object_share + self.stain_share > 1:
