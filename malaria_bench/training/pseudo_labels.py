@@ -15,9 +15,9 @@ from malaria_bench.training.working_photo import working_shape
 def find_in(job: Job, detector: Detector, examples: Sequence[Example]) -> list[Boxes]:
     """Each example's detections, in its own pixels."""
     finder = Finder(job.compute.place(copy.deepcopy(detector)).eval(), job.compute, job.settings)
-    return [_find(job, finder, example) for example in track(examples, "Labelling photos")]
+    return [find_in_one(job, finder, example) for example in track(examples, "Labelling photos")]
 
 
-def _find(job: Job, finder: Finder, example: Example) -> Boxes:
+def find_in_one(job: Job, finder: Finder, example: Example) -> Boxes:
     size = example.width, example.height
     return finder.find(decode(example.read(), working_shape(*size, job.scale.zoom(example))), size)

@@ -76,6 +76,11 @@ def measure_scale(
     if view := settings.whole_view:
         fitted = [_fitted_size(camera, examples, view) for camera in cameras]
         return Scale(float(np.median(fitted)), tuple(cameras), view)
+    return scale_for(cameras, examples, settings)
+
+
+def scale_for(cameras: Sequence[Camera], examples: Iterable[Example], settings: Settings) -> Scale:
+    """The working size follows the camera with the smallest parasites."""
     smallest = min(camera.object_size for camera in cameras)
     # Half way, since a parasite that fills more pixels also shows more detail that is worth keeping.
     shrunk = min(smallest, math.sqrt(smallest * settings.shrink_towards))

@@ -59,14 +59,14 @@ class Tiles:
         """How many photos have been in the pool after that many steps."""
         return min(len(self.examples), int(steps * self.swaps) + len(self.pool(steps)))
 
-    def batch(self, step: int, rng: np.random.Generator) -> tuple[Pixels, list[Objects]]:
-        settings, pool = self.settings, self.pool(step)
+    def batch(self, step: int, rng: np.random.Generator, size: int | None = None) -> tuple[Pixels, list[Objects]]:
+        settings, pool, size = self.settings, self.pool(step), size or self.settings.batch
         for index in self.decoded.keys() - set(pool.tolist()):
             del self.decoded[index]
         if settings.whole_view:
-            return self._whole_photos(pool, rng)
+            return self._whole_photos(pool, size, rng)
         tiles, objects = [], []
-        for kind in rng.random(settings.batch):
+        for kind in rng.random(size):
             photo, centre = self._place(pool, kind, rng)
             centre = centre + rng.uniform(-OFF_CENTRE, OFF_CENTRE, 2) * settings.tile
             pose = random_pose(rng, settings.zoom_jitter)
@@ -75,8 +75,8 @@ class Tiles:
             objects.append(inside)
         return np.stack(tiles), objects
 
-    def _whole_photos(self, pool: Ints, rng: np.random.Generator) -> tuple[Pixels, list[Objects]]:
-        chosen = rng.choice(pool, self.settings.batch, replace=len(pool) < self.settings.batch).tolist()
+    def _whole_photos(self, pool: Ints, size: int, rng: np.random.Generator) -> tuple[Pixels, list[Objects]]:
+        chosen = rng.choice(pool, size, replace=len(pool) < size).tolist()
         width, height = np.max([self.shapes[index] for index in chosen], axis=0).tolist()
         views, objects = [], []
         for photo in map(self._photo, chosen):

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from malaria_bench.core.boxes import Flags
 from malaria_bench.formats.photos import Pixels, decode
 from malaria_bench.training.examples import Example
 from malaria_bench.training.scale import Scale
@@ -29,6 +30,17 @@ def balance(pixels: Pixels) -> Pixels:
     lit = sample[brightness >= np.percentile(brightness, 95) / 2]
     gains = BACKGROUND / np.maximum(np.percentile(lit, 75, axis=0), 16)
     return np.asarray(cv2.transform(pixels, np.diag(gains)), np.uint8)
+
+
+def lit_part(pixels: Pixels) -> Flags:
+    """Where a photo shows the film: not an eyepiece's dark surround, a black border or their rims."""
+    bright = np.ascontiguousarray(pixels[::4, ::4].max(axis=2))
+    dark = np.pad(bright < np.percentile(bright, 95) / 3, 1, constant_values=True).astype(np.uint8)
+    surround = cv2.connectedComponents(dark)[1][1:-1, 1:-1] == 1  # the dark that reaches the edge
+    reach = 2 * (min(bright.shape) // 40) + 3
+    wider = cv2.dilate(surround.astype(np.uint8), np.ones((reach, reach), np.uint8))
+    lit = cv2.resize(wider, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST) == 0
+    return lit if lit.any() else ~lit
 
 
 def pad(pixels: Pixels, shape: tuple[int, int] | None = None) -> Pixels:
