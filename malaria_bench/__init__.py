@@ -19,6 +19,7 @@ _HOMES = {
     "predict": "training.predict",
     "push": "data.hub",
     "register": "transfer.registration",
+    "study": "training.studies.study",
     "submit": "report.submit",
     "train": "training.train",
 }

@@ -10,12 +10,12 @@ from typing import Annotated, NoReturn
 import typer
 
 from malaria_bench import __version__
-from malaria_bench.cli import data, report, scoring, training, transfer
+from malaria_bench.cli import data, report, scoring, study, training, transfer
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.progress import note
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (data, training, scoring, report, transfer):
+for group in (data, training, study, scoring, report, transfer):
     app.add_typer(group.commands)
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from malaria_bench.core.errors import InputError
 
 
-def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
+def split_assignments(assignments: Iterable[str], option: str = "--set") -> dict[str, str]:
     texts = {}
     for assignment in assignments:
         key, equals, text = map(str.strip, assignment.partition("="))
         if not key or not equals:
-            raise InputError("--set", f"cannot use {assignment!r}", "Write KEY=VALUE.")
+            raise InputError(option, f"cannot use {assignment!r}", "Write KEY=VALUE.")
         texts[key] = text
     return texts

@@ -20,6 +20,10 @@ from malaria_bench.data.manifest import DATASET_VERSION, MANIFEST_FILE, Manifest
 from malaria_bench.data.schema import LABEL_COLUMNS, to_fields
 
 
+class NotBuiltError(InputError):
+    """No dataset of that name is here."""
+
+
 @contextmanager
 def _open_shard(shard: Path) -> Iterator[pq.ParquetFile]:
     try:
@@ -147,4 +151,5 @@ def _locate(name: str, root: PathLike | None) -> tuple[Path, Snapshot | None]:
             raise InputError(name, f"is on the Hub, but has no {MANIFEST_FILE}", "Upload it with `malaria-bench push`.")
         return snapshot.folder, snapshot
     fix = f"Run `malaria-bench build {Path(name).name} --raw DIR`, or pass the --root that it was built in."
-    raise InputError(datasets_folder(root) / name if Path(name).name == name else name, "is not a built dataset", fix)
+    where = datasets_folder(root) / name if Path(name).name == name else name
+    raise NotBuiltError(where, "is not a built dataset", fix)

@@ -25,6 +25,7 @@ class Kind:
         return [row for row in rows if row.values(self.score)]
 
 
+OVERLAY = "overlay"  # the one other kind, which needs the photos
 _BAND = "Bands are one sd over runs."
 KINDS = {
     "iou": Kind("ap_by_iou", f"AP against the IoU threshold. {_BAND}"),

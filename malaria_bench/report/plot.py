@@ -13,14 +13,12 @@ from malaria_bench.formats.escaping import plain
 from malaria_bench.formats.renames import Renames
 from malaria_bench.report.canvas import SUFFIXES, house_style, save
 from malaria_bench.report.entries import DEFAULT_LEADERBOARD, read_entries
-from malaria_bench.report.kinds import KINDS, draw
+from malaria_bench.report.kinds import KINDS, OVERLAY, draw
 from malaria_bench.report.palette import Looks, assign_looks
 from malaria_bench.report.standings import contests, fold, grouped
 from malaria_bench.report.subjects import Subject, name_apart, open_subject, select, stored_subject
 from malaria_bench.report.tracks import TRACKS
 from malaria_bench.scoring.evaluate import open_truth, score_file
-
-_OVERLAY = "overlay"
 
 
 def plot(
@@ -42,8 +40,8 @@ def plot(
     root: PathLike | None = None,
 ) -> Figure:
     """Draw a figure, and save it if `out` is given. The options are the command's."""
-    if kind not in (*KINDS, _OVERLAY):
-        raise InputError(kind, "is not a kind of plot", suggest(kind, (*KINDS, _OVERLAY)))
+    if kind not in (*KINDS, OVERLAY):
+        raise InputError(kind, "is not a kind of plot", suggest(kind, (*KINDS, OVERLAY)))
     if out and Path(out).suffix.lower() not in SUFFIXES:
         raise InputError(out, "is not a figure's file name", f"End it in one of {', '.join(SUFFIXES)}.")
     paths = one_or_many(submissions)
@@ -62,7 +60,7 @@ def plot(
     for subject in given:
         for warning in subject.scored.report["warnings"] if subject.scored else []:
             note(plain(f"warning: {subject.path}: {warning}"))
-    if kind == _OVERLAY:
+    if kind == OVERLAY:
         from malaria_bench.report.overlay_figure import overlays  # OpenCV is a slow import
 
         with house_style():

@@ -42,7 +42,7 @@ class Recipe:
 
 
 def resolve_recipe(recipe: PathLike, preset: str = "fast", overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """Follow `extends`, then apply `overrides`. A time limit or `epochs` replaces an inherited step count."""
+    """Follow `extends`, then apply `overrides`."""
     if preset not in PRESETS:
         raise InputError(f"--preset {preset}", "is not a preset", suggest(preset, PRESETS))
     chain = _chain(find_toml("baselines", recipe), preset)
@@ -55,9 +55,7 @@ def resolve_recipe(recipe: PathLike, preset: str = "fast", overrides: Mapping[st
     merged: dict[str, Any] = {}
     for where, values in [*layers, ("--set", overrides or {})]:
         _check(where, values, shape)
-        if "max_time" in values or "epochs" in values:
-            merged.pop("steps", None)
-        merged |= values
+        merged = layered(merged, values)
     try:
         settings = msgspec.convert(merged, shape)
     except msgspec.ValidationError as error:
@@ -67,6 +65,12 @@ def resolve_recipe(recipe: PathLike, preset: str = "fast", overrides: Mapping[st
         cause = f"works on {method.detector} only, and the detector is {settings.detector}"
         raise InputError(path, cause, f"Leave `detector` at {method.detector}.")
     return Recipe(own.name or path.stem, method, preset, settings)
+
+
+def layered(inherited: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """`own` wins, and its time limit or `epochs` replaces an inherited step count."""
+    replaced = ["steps"] if "max_time" in own or "epochs" in own else []
+    return {key: value for key, value in inherited.items() if key not in replaced} | dict(own)
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

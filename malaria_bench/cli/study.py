@@ -1,0 +1,54 @@
+"""`study`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from malaria_bench.cli.options import Root
+
+commands = typer.Typer()
+
+
+@commands.command()
+def study(
+    study: Annotated[str, Argument(help="A study's name, as `list` shows it, or your own TOML file.")],
+    out: Annotated[Path, Option(help="The folder for runs and figures. Studies can share it.")] = Path("studies"),
+    leaderboard: Annotated[Path, Option(help="The leaderboard that takes the results.")] = Path("leaderboards"),
+    preset: Annotated[str | None, Option(help="fast or paper. Default: the study's own, or fast.")] = None,
+    max_time: Annotated[float | None, Option(help="Seconds to train each run for.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting where a recipe has it. Repeats.")
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=A,B",
+            help="Run part of the grid, by recipe, data, target, test, budget, draw, seed or a setting. Repeats.",
+        ),
+    ] = None,
+    use: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="Stand one built dataset in for another. Repeats.")
+    ] = None,
+    split: Annotated[str, Option(help="The split to score: test, or validation while you tune.")] = "test",
+    jobs: Annotated[int, Option(help="Runs at once, each in a process of its own. 0 runs them in this one.")] = 1,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs and the missing datasets, and stop.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Overwrite other entries for the same runs.")] = False,
+    plugins: Annotated[
+        list[Path] | None, Option("--plugin", help="A Python file with your own detector or method. Repeats.")
+    ] = None,
+    root: Root = None,
+) -> None:
+    """Run a grid, submit its results, and make its tables and figures.
+
+    The same command again skips what is finished and resumes the rest. It exits 1 if a run failed.
+    """
+    options = locals().copy()
+    from malaria_bench.training.recipes import parse_assignments
+    from malaria_bench.training.studies.study import study as run
+
+    outcome = run(**options | {"settings": parse_assignments(settings or [])})
+    print(outcome.plan() if dry_run else outcome.results())
+    if outcome.failures:
+        raise typer.Exit(1)

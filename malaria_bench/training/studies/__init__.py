@@ -1,0 +1,1 @@
+"""Studies: grids of runs, from a TOML file to tables and figures."""

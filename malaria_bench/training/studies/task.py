@@ -1,0 +1,123 @@
+"""One run from training to entries. A task is plain data, so any process or machine can carry it out."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from malaria_bench.core.detections import DataUsed, read_sidecar
+from malaria_bench.core.errors import InputError
+from malaria_bench.formats.escaping import for_file_name
+from malaria_bench.report.entries import ENTRY_FILE, Entry, read_entry
+from malaria_bench.report.submit import submit
+from malaria_bench.training.predict import predict
+from malaria_bench.training.run import Run
+from malaria_bench.training.train import train
+
+State = Literal["done", "to score", "to resume", "to train", "lacks data"]
+
+
+class Test(msgspec.Struct, frozen=True):
+    data: str
+    used: DataUsed | None  # None where the dataset is not built
+
+
+class Workplace(msgspec.Struct, frozen=True, kw_only=True):
+    """What the tasks of a study share."""
+
+    out: str
+    leaderboard: str
+    root: str | None
+    plugins: tuple[str, ...]
+    replace: bool
+
+    def leaderboard_lock(self) -> FileLock:
+        return FileLock(Path(self.leaderboard, ".lock"))
+
+
+class Task(msgspec.Struct, frozen=True, kw_only=True):
+    name: str  # ends in a hash of all that decides the weights, so equal runs share a folder
+    recipe: str
+    data: tuple[str, ...]
+    target: str | None
+    budget: int
+    draw: int
+    seed: int
+    preset: str
+    settings: dict[str, Any]
+    tests: tuple[Test, ...]
+    missing: tuple[str, ...]  # datasets that are not built
+    place: Workplace
+
+    @property
+    def run(self) -> Run:
+        return Run(Path(self.place.out, "runs", self.name))
+
+    @property
+    def log_file(self) -> Path:
+        return Path(self.place.out, "logs", f"{self.name}.log")
+
+    def submission(self, used: DataUsed) -> Path:
+        return (
+            self.run.folder / "predictions" / f"{for_file_name(used.name)}-{used.split}-{used.fingerprint[:8]}.parquet"
+        )
+
+    def entry(self, test: Test) -> Path | None:
+        """The folder of this very run's entry, if the leaderboard has it."""
+        if not (test.used and (provenance := read_sidecar(self.submission(test.used)).provenance)):
+            return None
+        folder = Path(self.place.leaderboard, "entries", Entry(provenance=provenance, tested_on=test.used).name)
+        return folder if (folder / ENTRY_FILE).is_file() and read_entry(folder).provenance == provenance else None
+
+    def state(self) -> State:
+        if self.missing:
+            return "lacks data"
+        try:
+            if all(map(self.entry, self.tests)):
+                return "done"
+            return "to score" if self.run.read().finished else "to resume"
+        except InputError:  # no run yet, or a damaged one, which then fails alone and says why
+            return "to train"
+
+
+def carry_out(task: Task, *, wait: bool) -> bool:
+    """Do whatever is left. Without `wait`, return False at once if another process is doing it."""
+    try:
+        held = FileLock(task.run.folder / ".study.lock").acquire(timeout=-1 if wait else 0)
+    except Timeout:
+        return False
+    with held:
+        for test in task.tests:
+            if test.used and not task.entry(test):
+                _enter(task, test.data, test.used)
+    return True
+
+
+def _enter(task: Task, data: str, used: DataUsed) -> None:
+    place, submission = task.place, task.submission(used)
+    if not (submission.exists() and read_sidecar(submission).provenance):
+        if not (task.run.weights_file.exists() and task.run.read().finished):
+            _train(task)
+        predict(task.run.folder, data=data, split=used.split, out=submission, root=place.root, plugins=place.plugins)
+    # Replacing deletes a file that another study may be about to re-score.
+    with place.leaderboard_lock() if place.replace else nullcontext():
+        submit(submission, data, leaderboard=place.leaderboard, root=place.root, replace=place.replace)
+
+
+def _train(task: Task) -> None:
+    train(
+        task.recipe,
+        task.data,
+        task.run.folder,
+        target=task.target,
+        budget=task.budget,
+        draw=task.draw,
+        preset=task.preset,
+        seed=task.seed,
+        settings=task.settings,
+        root=task.place.root,
+        stages=Path(task.place.out, "stages"),
+        plugins=task.place.plugins,
+    )
