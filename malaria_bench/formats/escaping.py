@@ -15,6 +15,7 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "→": r"$\rightarrow$",
+        "†": r"\dag{}",
         "²": r"\textsuperscript{2}",
         "−": "$-$",
         "–": r"\textendash{}",

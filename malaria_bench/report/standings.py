@@ -7,13 +7,12 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple, TypeVar
 
 from malaria_bench.core.detections import DataUsed
-from malaria_bench.report.entries import TIME_LIMIT, Entry, digest
+from malaria_bench.report.entries import TIME_LIMIT, Entry
+from malaria_bench.report.variants import name_variants
 
 T = TypeVar("T")
 SOURCE_ONLY, ORACLE = "source-only", "oracle"
 ORIGIN_WORDS = {"real": "real", "simulated": "simulated", "synthetic": "drawn"}
-_DEFAULT_PRESET = "fast"
-_MOST_SETTINGS_NAMED = 3
 
 
 class Spread(NamedTuple):
@@ -54,6 +53,15 @@ class Row:
     @property
     def supervision(self) -> str:
         return ", ".join(self.first.provenance.supervision)
+
+    @property
+    def is_paired(self) -> bool:
+        return "pairing" in self.first.provenance.supervision
+
+    @property
+    def is_registered(self) -> bool:
+        """Whether it trains on boxes that registration moved onto the target's photos."""
+        return bool(self.target) and "registered" in f"{self.method} {self.supervision}".casefold()
 
     @property
     def budget(self) -> int:
@@ -115,47 +123,22 @@ class _DataNames:
         return " + ".join(names + ([entry.extra_data] if entry.extra_data else []))
 
 
-def _flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    flat: dict[str, str] = {}
-    for key, value in sorted(settings.items()):
-        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: str(value)}
-    return flat
-
-
-def _variants(entries: Sequence[Entry]) -> Iterator[tuple[str, str]]:
-    """Each setup's key, with the settings in which it differs from its peers."""
-    setups = {entry.setup_key: entry.provenance for entry in entries}
-    for peers in grouped(setups.items(), lambda pair: (pair[1].method, pair[1].detector, pair[1].preset)):
-        flat = {key: _flattened(run.settings) for key, run in peers}
-        machines = {run.hardware for _, run in peers if run.settings.get(TIME_LIMIT)}
-        for key, run in peers:
-            own = [
-                f"{name}={value}"
-                for name, value in flat[key].items()
-                if name != TIME_LIMIT and any(other.get(name) != value for other in flat.values())
-            ]
-            if len(own) > _MOST_SETTINGS_NAMED:
-                own = [f"settings {digest(own)[:6]}"]
-            if run.preset not in (None, _DEFAULT_PRESET):
-                own.insert(0, f"{run.preset} preset")
-            if len(machines) > 1 and run.hardware and run.settings.get(TIME_LIMIT):
-                own.append(run.hardware)
-            yield key, ", ".join(own)
+def _family(entry: Entry) -> Hashable:
+    """Equal for rows that a table may compare. A run on other data lengthens no row's name."""
+    return entry.tested_on.origin, frozenset(data.name.partition(":")[0] for data in entry.provenance.trained_on)
 
 
 def fold(entries: Sequence[Entry]) -> list[Row]:
     """Rows in the order of their test set, training data, budget and name."""
     names = _DataNames(entries)
-    # Each origin has its own table, so a quick run on drawn data lengthens no real row's name.
-    origins = grouped(entries, lambda entry: entry.tested_on.origin)
-    variants = {same[0].tested_on.origin: dict(_variants(same)) for same in origins}
+    variants = {_family(same[0]): name_variants(same) for same in grouped(entries, _family)}
     in_order = sorted(entries, key=lambda entry: (entry.provenance.draw, entry.provenance.seed or 0, entry.name))
     rows = []
     for runs in grouped(in_order, lambda entry: entry.row_key):
         first, target = runs[0], runs[0].provenance.target
         tested_on = names.name(first.tested_on, "test")
         target_name = names.name(target, "train") if target else None
-        variant = variants[first.tested_on.origin][first.setup_key]
+        variant = variants[_family(first)][first.setup_key]
         rows.append(Row(tuple(runs), tested_on, names.training(first), target_name, variant))
     return sorted(rows, key=lambda row: (row.tested_on, row.training, -row.budget, row.label, row.first.row_key))
 

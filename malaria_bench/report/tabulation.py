@@ -1,10 +1,19 @@
 """Lays rows out as the leaderboard's tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from malaria_bench.report.standings import ORIGIN_WORDS, Row, by_origin, contests, grouped, rank
 from malaria_bench.report.tables import Cell, Line, Table, interval_cell, mean_cell, number_cell, text_cell
-from malaria_bench.report.tracks import TRACKS, Study, gap_closed, grid
+from malaria_bench.report.tracks import (
+    TRACKS,
+    Study,
+    View,
+    across_views,
+    floor_to_ceiling,
+    gap_closed,
+    grid,
+    views_heading,
+)
 
 _ORIGINS = {
     "real": ("Real blood films", ""),
@@ -12,6 +21,11 @@ _ORIGINS = {
     "drawn": ("Drawn data", "Drawn films show that code runs, not that a method works."),
 }
 _CELLS = "AP50 as mean (sd) over draws and seeds."
+_GAP = "The gap runs from source-only to oracle, with the same detector, preset and time."
+_REGISTERED = (
+    "† Trains on boxes moved by registration. That favours it wherever the test boxes were moved too, as M5's "
+    "low-cost views' and all simulated views' were."
+)
 
 
 def _setup(row: Row) -> Line:
@@ -21,6 +35,15 @@ def _setup(row: Row) -> Line:
         "Supervision": text_cell(row.supervision),
         "Time limit": number_cell(row.time_limit, "{:g}\N{NO-BREAK SPACE}s"),
     }
+
+
+def _pairing(row: Row) -> Line:
+    answer = ("yes" if row.is_paired else "no") + " †" * row.is_registered
+    return {"Pairing": text_cell(answer if row.target else None)}
+
+
+def _noted(note: str, rows: Sequence[Row]) -> str:
+    return f"{note} {_REGISTERED}".lstrip() if any(row.is_registered for row in rows) else note
 
 
 def _budget(row: Row) -> Line:
@@ -44,7 +67,7 @@ def _result(row: Row, contest: Sequence[Row]) -> Line:
     ranking = {"Rank": number_cell(rank(row, contest))} | _budget(row) | {"Trained on": text_cell(row.training)}
     rest = {"AP75": "ap75", "AP": "ap", "Count R²": "count_r2", "Sample AUC": "sample_auc"}
     figures = {column: mean_cell(*row.spread(score), decimals=2) for column, score in rest.items()}
-    return first | ranking | _setup(row) | figures
+    return first | ranking | _setup(row) | _pairing(row) | figures
 
 
 def _label_efficiency(study: Study) -> tuple[str, list[list[Line]]]:
@@ -52,7 +75,8 @@ def _label_efficiency(study: Study) -> tuple[str, list[list[Line]]]:
 
     def line(same: Sequence[Row]) -> Line:
         by_test = {row.tested_on: row for row in same}
-        return _budget(same[0]) | _setup(same[0]) | {f"AP50 on {test}": _ap50(by_test.get(test)) for test in tests}
+        figures = {f"AP50 on {test}": _ap50(by_test.get(test)) for test in tests}
+        return _budget(same[0]) | _setup(same[0]) | figures | {"Runs": number_cell(min(len(r.entries) for r in same))}
 
     groups = [grouped(group, lambda row: (row.first.setup_key, row.supervision)) for group in study.groups]
     note = f"{_CELLS} The budget is the share of the annotated training fields whose boxes were used."
@@ -73,13 +97,26 @@ def _magnification(study: Study) -> tuple[str, list[list[Line]]]:
 
 def _adaptation(study: Study) -> tuple[str, list[list[Line]]]:
     def line(row: Row, group: Sequence[Row]) -> Line:
-        gap = {"Gap closed": number_cell(gap_closed(row, group), "{:z.0%}")}
-        return {"Method": text_cell(row.label)} | gap | _headline(row) | _setup(row)
+        first = {"Method": text_cell(row.label), "Gap closed": number_cell(gap_closed(row, group), "{:z.0%}")}
+        return first | _headline(row) | _pairing(row) | _setup(row)
 
-    note = f"{_CELLS} The gap runs from source-only to oracle, with the same detector, preset and time."
-    if any("pairing" in row.first.provenance.supervision for row in study.rows):
-        note += " Where the target's boxes came from registration, as M5's did, methods that register are favoured."
-    return note, [[line(row, group) for row in group] for group in study.groups]
+    return _noted(f"{_CELLS} {_GAP}", study.rows), [[line(row, group) for row in group] for group in study.groups]
+
+
+def _adaptation_overview(studies: Mapping[tuple[View, View], Study]) -> Table:
+    """A line for each method and a column for each shift, as in M5's paper."""
+    rows = sorted((row for study in studies.values() for row in study.rows), key=floor_to_ceiling)
+
+    def line(same: Sequence[Row]) -> Line:
+        cells = {"Method": text_cell(same[0].label), "Detector": text_cell(same[0].detector)} | _pairing(same[0])
+        for (source, target), study in studies.items():
+            row = next((row for row in study.rows if row in same), None)
+            cells |= {f"{source.name} → {target.name}": _ap50(row)}
+        return cells | _setup(same[0])
+
+    setups = grouped(rows, lambda row: (row.first.setup_key, row.supervision))
+    groups = [[line(same) for same in group] for group in grouped(setups, lambda same: same[0].detector)]
+    return Table("adaptation", *views_heading(rows[0]), _noted(_CELLS, rows), groups)
 
 
 _LAYOUTS = {"label-efficiency": _label_efficiency, "magnification": _magnification, "adaptation": _adaptation}
@@ -100,10 +137,12 @@ def _test_set(row: Row) -> Line:
 def measured_tables(rows: Sequence[Row]) -> Iterator[Table]:
     for origin, chosen in by_origin(rows):
         groups = [[_result(row, contest) for row in contest] for contest in contests(chosen)]
-        yield Table("results", origin, *_ORIGINS[origin], groups)
+        title, note = _ORIGINS[origin]
+        yield Table("results", origin, title, _noted(note, chosen), groups)
     for track, layout in _LAYOUTS.items():
         for study in TRACKS[track](rows):
             yield Table(study.track, study.key, study.title, *layout(study))
+    yield from map(_adaptation_overview, across_views(TRACKS["adaptation"](rows)))
     if rows:
         lines = [_test_set(same[0]) for same in grouped(rows, lambda row: row.first.test_key)]
         yield Table("data", "test-sets", "Test sets", "", [lines])

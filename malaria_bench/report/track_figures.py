@@ -1,10 +1,12 @@
 """The figure of each track: AP50 against budget, the magnification heat map and the adaptation bars."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from malaria_bench.report.canvas import GUIDE, Series, add_legend, panel_title, panels, wrapped
 from malaria_bench.report.palette import Looks
@@ -12,6 +14,7 @@ from malaria_bench.report.standings import ORACLE, SOURCE_ONLY, Row, grouped
 from malaria_bench.report.tracks import Study, gap_closed, grid
 
 _BAR_HEIGHT = 0.19  # inches
+_PAIRED: dict[str, Any] = {"hatch": "////", "edgecolor": "white", "linewidth": 0}
 
 
 def budget_curves(studies: Sequence[Study], looks: Looks) -> Figure:
@@ -68,6 +71,13 @@ def adaptation_bars(studies: Sequence[Study], looks: Looks) -> Figure:
         panel.set_title(wrapped(f"{study.title}\n{detector}", 4))
         _bars(panel, group, looks)
     axes[-1].set_xlabel("Parasite AP50, and the share of the gap closed")
+    rows, keys = [row for study in studies for row in study.rows], {}
+    if any(row.is_paired for row in rows):
+        keys["Uses the pairing"] = Patch(facecolor="#777777", **_PAIRED)
+    if any(row.is_registered for row in rows):
+        keys["† Favoured where test boxes were registered too"] = Patch(visible=False)
+    if keys:
+        add_legend(figure, keys)
     return figure
 
 
@@ -76,12 +86,13 @@ def _bars(panel: Axes, group: Sequence[Row], looks: Looks) -> None:
     for place, row in enumerate(group):
         mean, sd = row.ap50.mean or 0, row.ap50.sd
         whisker = {"elinewidth": 0.7, "capthick": 0.7}
-        panel.barh(place, mean, 0.72, xerr=sd, color=looks[row.method].colour, capsize=2, error_kw=whisker)
+        fill = {"color": looks[row.method].colour, **(_PAIRED if row.is_paired else {})}
+        panel.barh(place, mean, 0.72, xerr=sd, capsize=2, error_kw=whisker, **fill)
         gap, is_reference = gap_closed(row, group), row.method in (SOURCE_ONLY, ORACLE)
         if is_reference:
             panel.axvline(mean, **GUIDE)
         share = "" if gap is None or is_reference else f"  {gap:z.0%}".replace("-", "−")
         panel.text(1.02, place, f"{mean:.2f}{share}", va="center", fontsize=7)
-    panel.set_yticks(range(len(group)), [wrapped(series.name(row), 2.4) for row in group])
+    panel.set_yticks(range(len(group)), [wrapped(series.name(row) + " †" * row.is_registered, 2.4) for row in group])
     panel.set(xlim=(0, 1), ylim=(len(group) - 0.4, -0.6))
     panel.grid(False, axis="y")

@@ -1,10 +1,12 @@
 import math
 import tomllib
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import malaria_bench
 from malaria_bench.core.catalog import SHIPPED
 from malaria_bench.core.errors import InputError
 from malaria_bench.report.rendering import as_markdown
@@ -53,6 +55,20 @@ def test_a_drawn_run_does_not_rename_a_real_one():
         [entry(settings={"steps": 3000}), entry(test="demo", origin="synthetic", settings={"steps": 9})]
     )
     assert [*real["Method"], *drawn["Method"]] == ["vanilla", "vanilla"]
+
+
+def test_labels_name_only_what_differs_among_comparable_rows():
+    one, two = ({"hardware": f"x86_64 CPU, {threads} threads, bfloat16"} for threads in (1, 2))
+    runs = [
+        entry("milca", settings={"max_time": 180, "steps": None, "box_size": 78.0, "rounds": 4}, **two),
+        entry("milca", settings={"max_time": None, "steps": 900, "box_size": 78, "rounds": 4}, **one),
+        entry("milca", settings={"max_time": 60, "box_size": 40}, test="lacuna", **one),
+        entry(settings={"max_time": 1200, "momentum": 0.5}, detector="fcos", **one),
+        entry(**two),
+    ]
+    assert sorted(frames(runs)[0]["Method"]) == ["milca", "milca", "milca (steps=900)", "vanilla", "vanilla"]
+    labels = frames([entry("milca", **two), entry(**one)])[0]["Method"]
+    assert sorted(labels) == ["milca (2 threads)", "vanilla (1 threads)"]
 
 
 def test_hardware_does_not_matter_without_a_time_limit():
@@ -118,6 +134,19 @@ def test_label_efficiency_is_method_by_budget_by_dataset():
     ]
 
 
+def test_no_boxes_start_a_methods_curve_and_seeds_fold_with_draws():
+    runs = [entry("milca", 0.2 + 0.1 * seed, budget=0, seed=seed, supervision=("diagnoses",)) for seed in range(3)]
+    boxed = {"budget": 5, "supervision": ("boxes", "diagnoses")}
+    runs += [entry("milca", 0.5 + 0.2 * seed, draw=draw, seed=seed, **boxed) for draw in range(3) for seed in range(2)]
+    (table,) = frames(runs, "label-efficiency")
+    assert table[["Budget", "Supervision", "Runs"]].to_numpy().tolist() == [
+        [0, "diagnoses", 3],
+        [5, "boxes, diagnoses", 6],
+    ]
+    (curve,) = malaria_bench.plot("budget", made_up.store(Path("board"), runs)).axes[0].containers
+    assert curve.lines[0].get_xydata().ravel() == pytest.approx([0, 0.3, 5, 0.6])
+
+
 def test_magnification_is_trained_by_tested_from_the_highest_power_down():
     (table,) = frames(made_up.magnification(["fcos"]), "magnification")
     assert list(table["Trained at"]) == ["hcm-1000x", "hcm-400x", "hcm-100x"]
@@ -142,6 +171,45 @@ def test_there_is_no_gap_without_an_equal_oracle_above_source_only(oracle):
     data = {"target": "lacuna", "test": "lacuna", "train": "iml"}
     runs = [entry("source-only", 0.3, **data), entry("fourier", 0.5, **data), entry("oracle", **oracle, **data)]
     assert frames(runs, "adaptation")[0]["Gap closed"].isna().all()
+
+
+def test_the_gap_is_measured_from_references_trained_as_long():
+    data = {"target": "lacuna", "test": "lacuna", "train": "iml"}
+    scores = {100: (0.1, 0.2, 0.5), 2500: (0.4, 0.7, 0.8)}
+    runs = [
+        entry(method, ap50, settings={"steps": steps}, **data)
+        for steps in scores
+        for method, ap50 in zip(("source-only", "fourier", "oracle"), scores[steps], strict=True)
+    ]
+    gaps = frames(runs, "adaptation")[0].set_index("Method")["Gap closed"]
+    assert [gaps["fourier (steps=100)"], gaps["fourier (steps=2500)"]] == pytest.approx([0.25, 0.75])
+
+
+def test_rows_say_who_used_the_pairing_and_who_is_favoured_by_registration():
+    data = {"target": "m5:lcm-400x", "test": "m5:lcm-400x", "train": "m5:hcm-400x"}
+    runs = [entry("fourier", **data), entry("triplet", supervision=("boxes", "pairing"), **data)]
+    assert not any("†" in table.note for table in measured_tables(fold(runs)))
+    runs.append(entry("registered", supervision=("boxes", "pairing"), **data))
+    runs.append(entry("theirs", supervision=("pairing", "registered boxes"), **data))
+    results, adaptation, _ = measured_tables(fold(runs))
+    for table in (results, adaptation):
+        pairing = table.frame().set_index("Method")["Pairing"].to_dict()
+        assert pairing == {"fourier": "no", "triplet": "yes", "registered": "yes †", "theirs": "yes †"}
+        assert "† Trains on boxes moved by registration" in table.note
+
+
+def test_several_shifts_of_one_dataset_share_a_table():
+    shifts = {(1000, 400): 0.1, (400, 400): 0.2, (1000, 1000): 0.3}
+    runs = [
+        entry(method, ap50 + more, train=f"m5:hcm-{source}x", target=f"m5:lcm-{target}x", test=f"m5:lcm-{target}x")
+        for (source, target), ap50 in shifts.items()
+        for method, more in {"oracle": 0.5, "fourier": -0.05, "source-only": 0}.items()
+    ]
+    *each_shift, table = frames(runs[:1] + runs[2:], "adaptation")
+    assert len(each_shift) == 3
+    assert list(table["Method"]) == ["source-only", "fourier", "oracle"]
+    figures = table[["hcm-1000x → lcm-1000x", "hcm-400x → lcm-400x", "hcm-1000x → lcm-400x"]].fillna(-1)
+    assert figures.to_numpy().ravel() == pytest.approx([0.3, 0.2, 0.1, 0.25, 0.15, -1, 0.8, 0.7, 0.6])
 
 
 def test_plain_results_make_no_track():

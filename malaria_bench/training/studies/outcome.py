@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 from malaria_bench.formats.escaping import plain
@@ -42,7 +43,9 @@ class Outcome:
         lines = [self._counts(), *(plain(f"Failed: {name}: {why}") for name, why in self.failures.items())]
         lines += [f"The figures are in {figure.parent}" for figure in self.figures[:1]]
         lines += [f"Open {self.page}"] if self.page else []
-        return "\n\n".join([*map(as_text, shown), "\n".join(lines)])
+        return "\n\n".join(
+            [*(f"{as_text(table)}\n{fill(table.note, 120)}".rstrip() for table in shown), "\n".join(lines)]
+        )
 
     def _counts(self) -> str:
         return "Runs: " + ", ".join(f"{count} {state}" for state, count in Counter(self.runs.values()).items()) + "."
