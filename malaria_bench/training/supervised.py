@@ -1,10 +1,11 @@
 """The step that most methods share: fit a detector to boxes."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from malaria_bench.core.progress import note
 from malaria_bench.models.detector import Detector
@@ -32,8 +33,9 @@ def fit_boxes(
     span: Span = WHOLE_RUN,
     heads_only: bool = False,
     extra: StepLosses | None = None,
+    beside: nn.Module | None = None,
 ) -> Detector:
-    """`extra` adds a method's own losses to each step."""
+    """`extra` adds a method's own losses to each step. `beside` holds their layers, for training only."""
     tiles = Tiles(examples, job.scale, job.settings, job.seed)
 
     def losses(step: int, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -41,8 +43,9 @@ def fit_boxes(
         return detector.losses(job.compute.images(pixels), objects) | (extra(step, rng) if extra else {})
 
     part = detector.heads() if heads_only else None
-    fitted, steps = fit(job, name, detector, losses, span=span, steps_per_epoch=tiles.steps_per_epoch, part=part)
+    network = nn.ModuleList([detector, beside]) if beside else detector
+    fitted, steps = fit(job, name, network, losses, span=span, steps_per_epoch=tiles.steps_per_epoch, part=part)
     job.log(stage=name, photos_reached=tiles.reached(steps), photos=len(examples))
     if tiles.reached(steps) < len(examples):
         note(f"The run was too short for its data: it reached {tiles.reached(steps):,} of {len(examples):,} photos.")
-    return fitted
+    return fitted if isinstance(fitted, Detector) else cast(Detector, fitted[0])
