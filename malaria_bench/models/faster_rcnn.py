@@ -29,6 +29,7 @@ PUBLISHED_SMALLEST_ANCHOR = 32
 class Dimensions(NamedTuple):
     anchor_iou: float  # from which an anchor learns a box
     first_stage_weight: float
+    box_weight: float
     training_proposals: int  # per image
     sampled: int  # of those and the true boxes
     positive_share: float
@@ -38,8 +39,8 @@ class Dimensions(NamedTuple):
     min_objectness: float  # in prediction
 
 
-FULL = Dimensions(0.7, 1, 2000, 512, 0.25, 7, 1024, 1000, 0)
-SMALL = Dimensions(0.6, 8, 16, 16, 0.5, 5, 256, 100, 0.01)
+FULL = Dimensions(0.7, 1, 1, 2000, 512, 0.25, 7, 1024, 1000, 0)
+SMALL = Dimensions(0.6, 8, 0.1, 16, 16, 0.5, 3, 256, 100, 0.01)
 
 
 class Look(NamedTuple):
@@ -88,7 +89,7 @@ class FasterRCNN(Detector):
             strides = SMALL_STRIDES
             self.pyramid = Pyramid(name, strides, SMALL_WIDTH, pretrained=pretrained, taps=(4,), norm=nn.BatchNorm2d)
             shapes = ladder(smallest, 2, strides)
-            self.crop = MultiScaleRoIAlign(["p3"], size.crop_side, 1)
+            self.crop = MultiScaleRoIAlign(["p3"], size.crop_side, 2)
         self.proposer = Proposer(blueprint.classes, self.pyramid.out_channels, shapes, strides, size.anchor_iou)
         self.sampler = BalancedPositiveNegativeSampler(size.sampled, size.positive_share)
         self.crop_width = self.pyramid.out_channels * size.crop_side**2
@@ -145,7 +146,7 @@ class FasterRCNN(Detector):
         first = {
             name: size.first_stage_weight * loss for name, loss in self.proposer.losses(look.scan, targets).items()
         }
-        return first | {"class": misses.sum() / count, "box": misplaced / count}
+        return first | {"class": misses.sum() / count, "box": size.box_weight * misplaced / count}
 
     def _sample(self, proposals: Tensor, target: Target) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Regions to learn from, with their labels, true boxes, and the answers that are right for each."""
