@@ -49,6 +49,11 @@ def _mean(values: Floats | Ints | Flags, among: Flags, weights: Weights) -> Floa
     return ratio(chosen @ values[among], chosen.sum(axis=1))
 
 
+def roc_auc(scores: Floats, positive: Flags, negative: Flags) -> float | None:
+    defined = positive.any() and negative.any()
+    return float(_auc(scores, positive, negative, resample_weights(len(scores), 0))[0]) if defined else None
+
+
 def _auc(scores: Floats, positive: Flags, negative: Flags, weights: Weights) -> Floats:
     """The chance that a positive sample outscores a negative one, a tie counting half."""
     order = np.flatnonzero(negative)[np.argsort(scores[negative])]

@@ -1,12 +1,12 @@
 """Training fields, stripped to what a method may see."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from malaria_bench.core.boxes import sides
+from malaria_bench.core.boxes import Floats, sides
 from malaria_bench.core.labels import Classes, Field, Objects
 from malaria_bench.data.budgets import in_budget
 from malaria_bench.data.store import StoredSplit
@@ -68,7 +68,7 @@ def labelled_examples(split: StoredSplit, classes: Classes, budget: int, draw: i
         if name.casefold() in partly or (classes.is_white_cell(category) and not boxes_white_cells)
     ]
     return [
-        replace(photo, objects=_objects(field, mapping, unlabelled))
+        ignoring(replace(photo, objects=_objects(field, mapping)), unlabelled)
         for photo, field in zip(bare_examples(split), split.fields, strict=True)
         if in_budget(field, budget, draw)
     ]
@@ -94,10 +94,23 @@ def with_decoys(classes: Classes, decoys: Sequence[str]) -> Classes:
     return Classes((*classes.names, *decoys), (*classes.white_cells, *decoys))
 
 
-def _objects(field: Field, mapping: np.ndarray, unlabelled: list[int]) -> Objects:
-    kept = field.objects[(mapping[field.objects.categories] > 0) & (sides(field.objects.boxes) > 0)]
+def of_one_class(boxes: Floats, category: int, *, crowd: bool = False) -> Objects:
+    return Objects(boxes, np.full(len(boxes), category, np.int64), np.full(len(boxes), crowd))
+
+
+def joined_objects(*every: Objects) -> Objects:
     return Objects(
-        np.concatenate([kept.boxes, np.tile([0.0, 0.0, field.width, field.height], (len(unlabelled), 1))]),
-        np.concatenate([mapping[kept.categories], np.array(unlabelled, np.int64)]),
-        np.concatenate([kept.crowd, np.ones(len(unlabelled), bool)]),
+        *map(np.concatenate, zip(*((each.boxes, each.categories, each.crowd) for each in every), strict=True))
     )
+
+
+def ignoring(example: Example, categories: Iterable[int]) -> Example:
+    """Finding those classes anywhere in the photo is then neither right nor wrong."""
+    whole = np.array([[0.0, 0.0, example.width, example.height]])
+    crowds = (of_one_class(whole, category, crowd=True) for category in categories)
+    return replace(example, objects=joined_objects(example.objects, *crowds))
+
+
+def _objects(field: Field, mapping: np.ndarray) -> Objects:
+    kept = field.objects[(mapping[field.objects.categories] > 0) & (sides(field.objects.boxes) > 0)]
+    return replace(kept, categories=mapping[kept.categories])

@@ -1,10 +1,11 @@
 """The photos and labels that each kind of supervision hands to a method. Nothing else reaches it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.labels import Classes
+from malaria_bench.core.progress import note
 from malaria_bench.data.budgets import in_budget
 from malaria_bench.data.store import StoredSplit
 from malaria_bench.training.examples import Example, Sample, bare_examples, labelled_examples, samples_of
@@ -20,6 +21,17 @@ class Handed:
     samples: list[Sample] = field(default_factory=list)
     target: list[Example] = field(default_factory=list)
     pairs: list[tuple[Example, Example]] = field(default_factory=list)
+
+    def scaled_by(self, stated_sizes: Mapping[str, float | None]) -> list[Example]:
+        """A method that starts from diagnoses prefers a stated size to its boxes, so that budgets share its stages."""
+        if not self.samples:
+            return self.labelled
+        photos = [photo for sample in self.samples for photo in sample.photos]
+        measured = [example for example in self.labelled if not stated_sizes[example.dataset]]
+        for name in {photo.dataset for photo in photos} - {example.dataset for example in measured}:
+            if not stated_sizes[name]:
+                note(f"Nothing tells how wide {name}'s parasites are, so the paper's size is assumed: set box_size.")
+        return photos + measured
 
 
 def hand_over(

@@ -30,20 +30,22 @@ def fit(
     *,
     span: Span = WHOLE_RUN,
     steps_per_epoch: float = 1,
+    steps: int | None = None,
     part: Sequence[nn.Module] | None = None,
 ) -> tuple[Network, int]:
     """Train `network` as the stage `name`, and return the running average of its weights and the steps taken.
 
-    The stage takes `span` of the run's steps, or ends where `span` does in its time. With `part`, only those modules
-    learn. Each step's randomness comes from the seed and the step's number alone, so a resumed run goes on exactly as
-    an unbroken one would.
+    The stage takes its own `steps` or `span` of the run's, and ends at the latest where `span` does in its time. With
+    `part`, only those modules learn. Each step's randomness comes from the seed and the step's number alone, so a
+    resumed run goes on exactly as an unbroken one would.
     """
     settings = job.settings
     average = copy.deepcopy(job.compute.place(network)).eval()
     trainable = _set_learning(network, part)
     optimiser = create_optimiser(trainable, settings)
     parts: dict[str, nn.Module | torch.optim.Optimizer] = {"network": network, "average": average}
-    stage = Stage(job, name, parts | {"optimiser": optimiser}, planned_steps(job, span, steps_per_epoch), span[1])
+    planned = steps or planned_steps(job, span, steps_per_epoch)
+    stage = Stage(job, name, parts | {"optimiser": optimiser}, planned, span[1])
     if stage.step:
         note(f"Resuming {name} at step {stage.step}.")
     recent: dict[str, list[Tensor]] = defaultdict(list)

@@ -20,7 +20,7 @@ from malaria_bench.training.plugins import plugged_in
 from malaria_bench.training.run import Run, RunRecord
 from malaria_bench.training.settings import Settings
 from malaria_bench.training.sizing import ScaledFinder
-from malaria_bench.training.split_prediction import check_classes, gather, split_photos
+from malaria_bench.training.split_prediction import check_classes, gather, score_samples, split_photos
 from malaria_bench.training.weights import load_weights
 
 
@@ -57,13 +57,14 @@ def predict(
         finder = _load_finder(stored, record, device)
     if data is None:
         predict_loose(finder, find_photos(images, out), out, record.threshold, object_size)
-        predicted_on = None
+        predicted_on, sample_scores = None, {}
     else:
         dataset = open_dataset(data, root)
-        predicted_on = _predict_split(finder, record, dataset, split, out, object_size)
+        predicted_on, sample_scores = _predict_split(finder, stored, record, dataset, split, out, object_size)
     sidecar = Sidecar(
         threshold=record.threshold,
         threshold_fitted_on=record.threshold_fitted_on,
+        sample_scores=sample_scores,
         predicted_on=predicted_on,
         provenance=record.provenance,
     )
@@ -84,15 +85,25 @@ def _load_finder(run: Run, record: RunRecord, device: str) -> ScaledFinder:
 
 
 def _predict_split(
-    finder: ScaledFinder, record: RunRecord, dataset: StoredDataset, name: str, out: Path, object_size: float | None
-) -> DataUsed:
+    finder: ScaledFinder,
+    run: Run,
+    record: RunRecord,
+    dataset: StoredDataset,
+    name: str,
+    out: Path,
+    object_size: float | None,
+) -> tuple[DataUsed, dict[str, float]]:
     split = dataset.split(name)
     check_classes(record.classes, split)
     seen = (*record.provenance.trained_on, record.provenance.target)
     own = {used.name for used in seen if used and used.fingerprint == dataset.fingerprint("train")}
     cameras = [camera for camera in record.scale.cameras if camera.dataset in own and object_size is None]
-    found = finder.find_all(split_photos(split), cameras, object_size or split.object_size)
+    photos = split_photos(split)
+    sizes = finder.object_sizes(photos, cameras, object_size or split.object_size)
+    found = finder.find_each(photos, sizes)
+    learnt_diagnoses = "diagnoses" in record.provenance.supervision
+    sample_scores = score_samples(run.folder, finder, split, sizes, found) if learnt_diagnoses else {}
     detections = gather(found, [field.image_id for field in split.fields], record.classes, split.classes)
     sidecar_path(out).unlink(missing_ok=True)  # an older run's record must never describe these boxes
     write_submission(out, detections, split.fields, split.classes)
-    return split.used
+    return split.used, sample_scores

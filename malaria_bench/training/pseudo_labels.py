@@ -1,23 +1,76 @@
-"""A detector's own boxes on training photos, as labels for the next."""
+"""A model's own boxes on training photos, as labels for the next."""
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from malaria_bench.core.progress import track
+import numpy as np
+
+from malaria_bench.core.files import read_text, write_bytes
+from malaria_bench.core.labels import Classes, Field, Objects
+from malaria_bench.formats.coco import format_coco, parse_coco
 from malaria_bench.formats.photos import decode
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.examples import Example
 from malaria_bench.training.finder import Boxes, Finder
 from malaria_bench.training.job import Job
+from malaria_bench.training.stages import in_time
 from malaria_bench.training.working_photo import working_shape
 
+LABELS_FILE = "pseudo-labels.json"
 
-def find_in(job: Job, detector: Detector, examples: Sequence[Example]) -> list[Boxes]:
-    """Each example's detections, in its own pixels."""
+
+def find_in(job: Job, detector: Detector, examples: Sequence[Example], *, until: float = 1.0) -> list[Boxes]:
+    """Each example's detections, in its own pixels. Stops early at that share of the run's time limit."""
     finder = Finder(job.compute.place(copy.deepcopy(detector)).eval(), job.compute, job.settings)
-    return [find_in_one(job, finder, example) for example in track(examples, "Labelling photos")]
+    return [find_in_one(job, finder, example) for example in in_time(job, until, examples, "Labelling photos")]
 
 
 def find_in_one(job: Job, finder: Finder, example: Example) -> Boxes:
     size = example.width, example.height
     return finder.find(decode(example.read(), working_shape(*size, job.scale.zoom(example))), size)
+
+
+def label_with(
+    job: Job,
+    detector: Detector,
+    photos: Sequence[Example],
+    sure: float,
+    doubtful: float | None = None,
+    *,
+    until: float,
+    shuffled: bool = False,
+) -> list[Example]:
+    """Detections above `sure` become boxes. Those from `doubtful` up to it become regions that give no loss."""
+    if shuffled:
+        photos = [photos[index] for index in np.random.default_rng(job.seed).permutation(len(photos))]
+    labelled = []
+    for photo, found in zip(photos, find_in(job, detector, photos, until=until), strict=False):
+        kept = found[found.scores > min(sure, sure if doubtful is None else doubtful)]
+        labelled.append(replace(photo, objects=Objects(kept.boxes, kept.categories, kept.scores <= sure)))
+    return labelled
+
+
+def write_pseudo_labels(job: Job, labelled: Sequence[Example], photos: Sequence[Example], classes: Classes) -> None:
+    """As COCO, in the job's folder. An image's id is its place among `photos`, since datasets may share ids."""
+    place = {(photo.dataset, photo.image_id): index for index, photo in enumerate(photos)}
+    fields = [
+        Field(
+            image_id=place[each.dataset, each.image_id],
+            file_name=job.file_names[each.dataset, each.image_id],
+            width=each.width,
+            height=each.height,
+            sample_id=each.dataset,
+            objects=each.objects,
+        )
+        for each in labelled
+    ]
+    info = {"description": "Model-labelled. Each image's sample_id names its dataset."}
+    write_bytes(job.run.folder / LABELS_FILE, format_coco(fields, classes.names, info))
+
+
+def read_pseudo_labels(folder: Path, photos: Sequence[Example]) -> list[Example]:
+    coco = parse_coco(read_text(folder / LABELS_FILE), folder / LABELS_FILE)
+    labelled = zip(coco.images, coco.objects_by_image(), strict=True)
+    return [replace(photos[int(image.id)], objects=objects) for image, objects in labelled]

@@ -44,11 +44,6 @@ class Run:
         return self.folder / "weights.safetensors"
 
     @property
-    def classifier_file(self) -> Path:
-        """The weights that score a sample's diagnosis, where the method has them."""
-        return self.folder / "classifier.safetensors"
-
-    @property
     def log_file(self) -> Path:
         return self.folder / "log.jsonl"
 

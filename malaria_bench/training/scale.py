@@ -72,7 +72,8 @@ def measure_scale(
     cameras: list[Camera] = []
     for dataset in dict.fromkeys(example.dataset for example in examples):
         own = [example for example in examples if example.dataset == dataset]
-        cameras += _cameras(dataset, own, classes, nominal_sizes[dataset] or settings.shrink_towards)
+        unmeasured = nominal_sizes[dataset] or settings.ASSUMED_SIZE or settings.shrink_towards
+        cameras += _cameras(dataset, own, classes, unmeasured)
     if view := settings.whole_view:
         fitted = [_fitted_size(camera, examples, view) for camera in cameras]
         return Scale(float(np.median(fitted)), tuple(cameras), view)

@@ -1,6 +1,6 @@
 """The settings that every method has. A recipe gives their values."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta
@@ -18,6 +18,8 @@ _OF_THE_EFFORT = ("steps", "max_time", "precision")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    ASSUMED_SIZE: ClassVar[float | None] = None  # of a parasite, where nothing tells it
+
     # The network
     detector: str
     detector_size: Literal["small", "full"] = "small"
@@ -74,6 +76,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             raise ValueError("`min_working_size` is above `max_working_size`")
         if self.object_share + self.stain_share > 1:
             raise ValueError("`object_share` and `stain_share` add up to more than 1")
+
+    def stated_size(self, nominal: float | None) -> float | None:
+        """A parasite's side in a dataset's photos, where that is known without boxes."""
+        return nominal
 
     def recorded(self) -> dict[str, Any]:
         """What a run's record holds. Defaults are left out, so that a new setting does not set old runs apart."""

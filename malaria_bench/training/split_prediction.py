@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Classes
+from malaria_bench.core.progress import track
 from malaria_bench.data.store import StoredSplit
 from malaria_bench.formats.photos import Pixels, decode
+from malaria_bench.training.diagnosis import has_diagnoser, load_diagnoser
 from malaria_bench.training.examples import category_map
 from malaria_bench.training.finder import Boxes
-from malaria_bench.training.sizing import Photo
+from malaria_bench.training.sizing import Photo, ScaledFinder
+from malaria_bench.training.working_photo import balance
 
 
 def split_photos(split: StoredSplit) -> list[Photo]:
@@ -39,3 +43,22 @@ def gather(found: Sequence[Boxes], image_ids: Sequence[int], learnt: Classes, wa
         np.concatenate([each.scores for each in found]),
     )
     return detections[detections.categories > 0]
+
+
+def score_samples(
+    run: Path, finder: ScaledFinder, split: StoredSplit, sizes: Sequence[float], found: Sequence[Boxes]
+) -> dict[str, float]:
+    """By the run's bag classifier where it keeps one, and by each sample's best parasite otherwise."""
+    rows_of: dict[str, list[int]] = {}
+    for row, field in enumerate(split.fields):
+        rows_of.setdefault(field.sample_id, []).append(row)
+    if not has_diagnoser(run):
+        best = [float(each.scores[np.isin(each.categories, finder.classes.parasites)].max(initial=0)) for each in found]
+        return {sample: max(best[row] for row in rows) for sample, rows in rows_of.items()}
+    diagnoser, photos = load_diagnoser(run, finder.finder.compute), split_photos(split)
+
+    def working(row: int) -> Pixels:
+        pixels = photos[row].load(finder.shape(photos[row], sizes[row]))
+        return balance(pixels) if finder.finder.settings.balance_colour else pixels
+
+    return {sample: diagnoser.score(map(working, rows)) for sample, rows in track(rows_of.items(), "Scoring samples")}

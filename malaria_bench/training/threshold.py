@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from malaria_bench.core.progress import track
 from malaria_bench.data.store import StoredSplit
 from malaria_bench.scoring.counts import fit_threshold
 from malaria_bench.training.finder import Boxes
 from malaria_bench.training.job import Job
 from malaria_bench.training.sizing import ScaledFinder
 from malaria_bench.training.split_prediction import gather, split_photos
+from malaria_bench.training.stages import in_time
 
 TIME_SHARE = 0.03  # of a run's time limit, held back for this
-FEWEST_FIELDS = 8
 
 
 def fit_count_threshold(job: Job, finder: ScaledFinder, splits: Sequence[StoredSplit]) -> float:
@@ -21,9 +20,8 @@ def fit_count_threshold(job: Job, finder: ScaledFinder, splits: Sequence[StoredS
     photos = [split_photos(split) for split in splits]
     queue = [(part, row) for part, split in enumerate(splits) for row, f in enumerate(split.fields) if f.annotated]
     found: list[dict[int, Boxes]] = [{} for _ in splits]
-    for done, position in enumerate(track(np.random.default_rng(0).permutation(len(queue)), "Fitting the threshold")):
-        if done >= FEWEST_FIELDS and job.clock.seconds > (job.settings.max_time or np.inf):
-            break
+    order = np.random.default_rng(0).permutation(len(queue)).tolist()
+    for position in in_time(job, 1 / (1 - TIME_SHARE), order, "Fitting the threshold"):
         part, row = queue[position]
         photo = photos[part][row]
         size = job.scale.nearest(splits[part].used.name, photo.short_side).object_size

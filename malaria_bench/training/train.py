@@ -102,7 +102,7 @@ def _train(
         check_classes(classes, target_split)
     handed = hand_over(recipe.name, supervision, splits, target_split, classes, budget, draw)
     every = [*splits, *filter(None, [target_split])]
-    nominal_sizes = {split.used.name: split.object_size for split in every}
+    nominal_sizes = {split.used.name: settings.stated_size(split.object_size) for split in every}
     compute = choose_compute(settings.device, settings.precision)
     provenance = Provenance(
         method=recipe.name,
@@ -121,15 +121,15 @@ def _train(
     # Validation boxes are labels too, and only the full budget has paid for them.
     boxed = {example.dataset for example in handed.labelled} if budget == 100 else set()
     validation = _annotated_validation([each for each in (*sources, target) if each and each.name in boxed])
-    # A method that starts from diagnoses has one scale at every budget, so that its stages can be shared.
-    scaled_by = [photo for sample in handed.samples for photo in sample.photos] or handed.labelled
     job = Job(
         run=run,
         settings=settings,
         seed=seed,
         compute=compute,
         classes=classes,
-        scale=measure_scale(scaled_by or bare_examples(splits[0]), classes, nominal_sizes, settings),
+        scale=measure_scale(
+            handed.scaled_by(nominal_sizes) or bare_examples(splits[0]), classes, nominal_sizes, settings
+        ),
         provenance=provenance,
         stages=stages,
         file_names={(split.used.name, each.image_id): each.file_name for split in every for each in split.fields},

@@ -1,0 +1,9 @@
+"""MILCA (Manescu and Fernandez-Reyes): a detector from diagnoses alone, fine-tuned on whatever boxes there are."""
+
+from malaria_bench.methods.milca.pipeline import train
+from malaria_bench.methods.milca.settings import MilcaSettings
+
+SETTINGS = MilcaSettings
+SUPERVISION = ("diagnoses", "boxes")
+
+__all__ = ["SETTINGS", "SUPERVISION", "train"]

@@ -1,0 +1,97 @@
+"""Stages 2 to 4: boxes from ICAM on positive samples, and hard negatives from plain CAM on negative ones."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+from malaria_bench.core.boxes import Floats, clip
+from malaria_bench.core.files import write_bytes
+from malaria_bench.core.labels import Objects
+from malaria_bench.formats.overlay import category_colours, draw_boxes
+from malaria_bench.formats.photos import Pixels, encode
+from malaria_bench.methods.milca.bags import in_turn
+from malaria_bench.methods.milca.icam import icam
+from malaria_bench.methods.milca.peaks import otsu_peaks, peaks, snapped, squares
+from malaria_bench.methods.milca.settings import MilcaSettings
+from malaria_bench.training.diagnosis import Activation, Diagnoser
+from malaria_bench.training.examples import Example, joined_objects, of_one_class
+from malaria_bench.training.job import Job
+from malaria_bench.training.stages import in_time
+from malaria_bench.training.working_photo import working_pixels
+
+PICTURES = 24  # of each kind
+
+
+def label_by_cam(job: Job, settings: MilcaSettings, diagnoser: Diagnoser, until: float) -> list[Example]:
+    labeller = _Labeller(job, settings, diagnoser)
+    diagnosed = [sample for sample in job.samples if sample.label is not None]
+    labelled = []
+    for index, photo in in_time(job, until, in_turn(diagnosed), "Finding boxes"):
+        pixels = working_pixels(photo, job.scale, settings)
+        label = labeller.positive if diagnosed[index].label else labeller.negative
+        if (objects := label(photo, pixels)) is not None:
+            stretch = np.tile(np.divide((photo.width, photo.height), pixels.shape[1::-1]), 2)
+            boxes = clip(objects.boxes * stretch, photo.width, photo.height).round(1)
+            labelled.append(replace(photo, objects=replace(objects, boxes=boxes)))
+    return labelled
+
+
+@dataclass
+class _Labeller:
+    """Gives boxes in working pixels, or None for a photo that is to be left out."""
+
+    job: Job
+    settings: MilcaSettings
+    diagnoser: Diagnoser
+    drawn: Counter[str] = field(default_factory=Counter)
+
+    def positive(self, photo: Example, pixels: Pixels) -> Objects | None:
+        settings, parasite = self.settings, self.job.classes.parasites[0]
+        score, first = self.diagnoser.look(pixels)
+        if score <= settings.icam_start_score:
+            return None
+        rounds, stop, decay = settings.icam_rounds, settings.icam_stop_score, settings.icam_decay
+        total = icam(pixels, first, self.diagnoser.look, rounds=rounds, stop_score=stop, decay=decay)
+        sure = self._boxes(total, pixels)
+        objects = of_one_class(sure, parasite)
+        if settings.doubt_score is not None:
+            faint = peaks(total, distance=settings.peak_distance, floor=settings.doubt_score)
+            ignored = squares(faint[~_inside_any(faint, sure)], self.job.scale.working_size)
+            objects = joined_objects(objects, of_one_class(ignored, parasite, crowd=True))
+        self._draw("cam", photo, pixels, first, Objects())
+        self._draw("icam", photo, pixels, total, objects)
+        return objects
+
+    def negative(self, photo: Example, pixels: Pixels) -> Objects:
+        if not self.settings.hard_negatives:
+            return Objects()
+        _, activation = self.diagnoser.look(pixels)
+        objects = of_one_class(self._boxes(activation, pixels), len(self.job.classes.names) + 1)
+        if len(objects):
+            self._draw("hard-negatives", photo, pixels, activation, objects)
+        return objects
+
+    def _boxes(self, activation: Activation, pixels: Pixels) -> Floats:
+        settings, side = self.settings, self.job.scale.working_size
+        floor = settings.min_activation
+        points = otsu_peaks(activation, erosion=settings.erosion, distance=settings.peak_distance, floor=floor)
+        return snapped(points, side, pixels) if settings.snap_boxes else squares(points, side)
+
+    def _draw(self, kind: str, photo: Example, pixels: Pixels, activation: Activation, objects: Objects) -> None:
+        self.drawn[kind] += 1
+        if self.drawn[kind] <= PICTURES:
+            heat = cv2.applyColorMap(
+                (255 * activation / (activation.max() or 1)).astype(np.uint8), cv2.COLORMAP_INFERNO
+            )
+            tinted = np.asarray(cv2.addWeighted(pixels, 0.55, heat[..., ::-1].copy(), 0.45, 0), np.uint8)
+            sure = objects[~objects.crowd]
+            boxed = (draw_boxes(each, sure.boxes, category_colours(sure.categories)) for each in (pixels, tinted))
+            name = f"{self.drawn[kind]:02}-image-{photo.image_id}.jpg"
+            write_bytes(self.job.run.folder / kind / name, encode(np.hstack(list(boxed)), ".jpg"))
+
+
+def _inside_any(points: Floats, boxes: Floats) -> np.ndarray:
+    offsets = points[:, None] - boxes[:, :2]
+    return ((offsets >= 0) & (offsets <= boxes[:, 2:])).all(axis=2).any(axis=1)

@@ -1,0 +1,161 @@
+"""MILCA's stages in order. All but the last see no box, so every budget and draw shares them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from torch import Tensor
+
+from malaria_bench.core.errors import InputError
+from malaria_bench.core.labels import Classes
+from malaria_bench.core.progress import note
+from malaria_bench.methods.milca.bags import in_turn
+from malaria_bench.methods.milca.cam_labels import label_by_cam
+from malaria_bench.methods.milca.classifier import train_classifier
+from malaria_bench.methods.milca.settings import MilcaSettings
+from malaria_bench.models.detector import Detector
+from malaria_bench.training.diagnosis import load_diagnoser
+from malaria_bench.training.examples import Example, ignoring, with_decoys
+from malaria_bench.training.job import Job
+from malaria_bench.training.loop import StepLosses
+from malaria_bench.training.pseudo_labels import (
+    label_with,
+    read_pseudo_labels,
+    write_pseudo_labels,
+)
+from malaria_bench.training.shared import shared_stage
+from malaria_bench.training.stages import Span
+from malaria_bench.training.supervised import fit_boxes, new_detector
+from malaria_bench.training.tiles import Tiles
+from malaria_bench.training.weights import load_weights, save_weights
+
+ARTEFACT = "artefact"
+# The share of the run by which each stage has ended. What one leaves of its time, the next gets.
+CLASSIFIER_END, CAM_END, RAW_END, RELABEL_END, WEAK_END = 0.22, 0.42, 0.52, 0.64, 0.86
+# A stage is keyed by every setting but those that only later stages read, named here by how they begin.
+_FROM_FINE_TUNING = ("fine_tune", "rehearse", "diagnose_by")
+_FROM_BOOTSTRAP = (*_FROM_FINE_TUNING, "bootstrap", "pseudo_score", "warm_start")
+_FROM_DETECTOR = (*_FROM_BOOTSTRAP, "detector", "backbone", "tile", "batch", "learning_rate", "epochs")
+_FROM_CAM = (*_FROM_DETECTOR, "icam", "erosion", "peak", "min_activation", "snap", "hard_negatives", "doubt")
+
+
+def train(job: Job) -> Detector:
+    if len(job.classes.parasites) != 1:
+        cause = f"a diagnosis cannot tell its {len(job.classes.parasites)} parasite classes apart"
+        raise InputError(job.samples[0].photos[0].dataset, cause, "Build it with --classes, to merge them into one.")
+    settings = cast(MilcaSettings, job.settings)
+    weak = _WeakStages(job, settings)
+    classifier = weak.classifier()
+    if settings.diagnose_by == "classifier":
+        load_diagnoser(classifier, job.compute).save(job.run.folder)
+    labels = weak.cam_labels(classifier)
+    weights = weak.raw_detector(labels)
+    if settings.bootstrap:
+        labels = weak.detector_labels(weights)
+        weights = weak.bootstrapped_detector(labels, weights)
+    note(f"The stages' maps, pictures and pseudo-labels are in {job.stages}; {job.run.log_file} names their folders.")
+    detector = weak.detector(weights)
+    return _fine_tune(job, settings, detector, weak.read(labels)) if job.labelled else detector
+
+
+@dataclass(frozen=True)
+class _WeakStages:
+    """Each method gives the folder of a stage's output."""
+
+    job: Job
+    settings: MilcaSettings
+
+    def classifier(self) -> Path:
+        return self._stage("classifier", _FROM_CAM, lambda job: train_classifier(job, self.settings, CLASSIFIER_END))
+
+    def cam_labels(self, classifier: Path) -> Path:
+        def make(job: Job) -> None:
+            diagnoser = load_diagnoser(classifier, job.compute)
+            write_pseudo_labels(job, label_by_cam(job, self.settings, diagnoser, CAM_END), self._photos, self._classes)
+
+        return self._stage("cam-labels", _FROM_DETECTOR, make, after=classifier.name)
+
+    def raw_detector(self, labels: Path) -> Path:
+        span = (CLASSIFIER_END, RAW_END if self.settings.bootstrap else WEAK_END)
+        return self._detector_stage("raw-detector", _FROM_BOOTSTRAP, labels, span, start=None)
+
+    def detector_labels(self, weights: Path) -> Path:
+        def make(job: Job) -> None:
+            settings = self.settings
+            # With a band of doubt comes trust in the diagnosis: a negative sample holds no parasite.
+            trusted = settings.doubt_score is not None
+            clean, others = [], []
+            for index, photo in in_turn(job.samples):
+                (clean if trusted and job.samples[index].label == 0 else others).append(photo)
+            found = label_with(
+                job, self.detector(weights), others, settings.pseudo_score, settings.doubt_score, until=RELABEL_END
+            )
+            as_many = round(len(clean) * len(found) / len(others))
+            write_pseudo_labels(job, found + clean[:as_many], self._photos, self._classes)
+
+        return self._stage("detector-labels", _FROM_FINE_TUNING, make, after=weights.name)
+
+    def bootstrapped_detector(self, labels: Path, raw: Path) -> Path:
+        start = raw if self.settings.warm_start else None
+        return self._detector_stage("bootstrapped-detector", _FROM_FINE_TUNING, labels, (RAW_END, WEAK_END), start)
+
+    def detector(self, weights: Path | None) -> Detector:
+        detector = new_detector(self.job, self._decoys)
+        return load_weights(weights / "weights.safetensors", detector) if weights else detector
+
+    def read(self, labels: Path) -> list[Example]:
+        """Nobody has looked for white cells in these photos."""
+        classes = self.job.classes
+        white_cells = [category for category in classes.scored if category not in classes.parasites]
+        return [ignoring(example, white_cells) for example in read_pseudo_labels(labels, self._photos)]
+
+    def _detector_stage(self, name: str, later: Sequence[str], labels: Path, span: Span, start: Path | None) -> Path:
+        def make(job: Job) -> None:
+            fitted = fit_boxes(job, name, self.detector(start), self.read(labels), span=span)
+            save_weights(job.run.weights_file, fitted)
+
+        by_epochs = not (self.settings.steps or self.settings.max_time)
+        return self._stage(name, later, make, after=labels.name, span=None if by_epochs else span)
+
+    def _stage(self, name: str, later: Sequence[str], make: Callable[[Job], None], **more: Any) -> Path:
+        earlier = {key: value for key, value in self.settings.recorded().items() if not key.startswith(tuple(later))}
+        return shared_stage(replace(self.job, labelled=[]), f"milca-{name}", earlier | more, make)
+
+    @property
+    def _decoys(self) -> list[str]:
+        return [ARTEFACT] * self.settings.hard_negatives
+
+    @property
+    def _classes(self) -> Classes:
+        return with_decoys(self.job.classes, self._decoys)
+
+    @property
+    def _photos(self) -> list[Example]:
+        return [photo for sample in self.job.samples for photo in sample.photos]
+
+
+def _fine_tune(job: Job, settings: MilcaSettings, detector: Detector, pseudo: list[Example]) -> Detector:
+    job = job.changed(epochs=settings.fine_tune_epochs, learning_rate=settings.fine_tune_rate)
+    decoys = range(len(job.classes.names) + 1, len(detector.blueprint.classes.names) + 1)
+    expert = [ignoring(example, decoys) for example in job.labelled]
+    boxed = {(example.dataset, example.image_id) for example in expert}
+    rest = [example for example in pseudo if (example.dataset, example.image_id) not in boxed]
+    rehearsal = None
+    if settings.rehearse and rest:
+        job = job.changed(batch=max(1, settings.batch // 2))
+        rehearsal = _rehearsal(job, detector, rest)
+    heads_only = settings.fine_tune == "heads"
+    return fit_boxes(job, "fine-tuning", detector, expert, span=(WEAK_END, 1), heads_only=heads_only, extra=rehearsal)
+
+
+def _rehearsal(job: Job, detector: Detector, examples: list[Example]) -> StepLosses:
+    """A few boxes alone would make the detector forget the many parasites that it has seen."""
+    tiles = Tiles(examples, job.scale, job.settings, job.seed)
+
+    def losses(step: int, rng: np.random.Generator) -> dict[str, Tensor]:
+        pixels, objects = tiles.batch(step, rng)
+        return {f"pseudo {name}": loss for name, loss in detector.losses(job.compute.images(pixels), objects).items()}
+
+    return losses
