@@ -31,7 +31,8 @@ class FCOS(PyramidDetector):
         self.shapes = [[(unit, unit)] for unit in units]
         self.scores = (PerClass if blueprint.full_size else Grouped)(blueprint.classes)
         width, depth = self.pyramid.out_channels, 4 if blueprint.full_size else 1
-        norm = partial(nn.GroupNorm, width // 8)
+        # Group norm takes its statistics from the image at hand, and a small tile's are not a whole field's.
+        norm = partial(nn.GroupNorm, 32) if blueprint.full_size else nn.Identity
         self.classification_head = FCOSClassificationHead(width, 1, self.scores.width, depth, norm_layer=norm)
         self.regression_head = FCOSRegressionHead(width, 1, depth, norm)
         nn.init.constant_(self.regression_head.bbox_reg.bias, 0.5)  # at 0, the ReLU after it would pass no gradient

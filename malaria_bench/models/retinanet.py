@@ -1,7 +1,6 @@
 """RetinaNet (Lin et al. 2017), from torchvision's heads, matcher and box coder."""
 
 import math
-from functools import partial
 
 from torch import Tensor, nn
 from torchvision.models.detection._utils import BoxCoder, Matcher
@@ -24,11 +23,11 @@ class RetinaNet(PyramidDetector):
         smallest = blueprint.object_size / math.sqrt(2)
         if blueprint.full_size:
             self.shapes = ladder(min(smallest, PUBLISHED_SMALLEST_ANCHOR), 3, self.strides, ratios=(0.5, 1, 2))
-            self.scores, norm, depth = PerClass(blueprint.classes), None, 4
+            self.scores, depth = PerClass(blueprint.classes), 4
         else:
             self.shapes = ladder(smallest, 2, self.strides)
-            self.scores, norm, depth = Grouped(blueprint.classes), partial(nn.GroupNorm, 8), 1
-        self.head = RetinaNetHead(self.pyramid.out_channels, len(self.shapes[0]), self.scores.width, norm)
+            self.scores, depth = Grouped(blueprint.classes), 1
+        self.head = RetinaNetHead(self.pyramid.out_channels, len(self.shapes[0]), self.scores.width)
         for branch in (self.head.classification_head, self.head.regression_head):
             branch.conv = branch.conv[:depth]
 
