@@ -77,10 +77,15 @@ class StrongWeakHeads(nn.Module):
     def forward(self, body: Mapping[int, Tensor]) -> tuple[Tensor, Tensor]:
         """A logit per early position, and per image one each for source and target. Both reverse the gradient."""
         local = self.local(scale_gradient(body[LOCAL_STRIDE], -1))
-        whole = self.whole(scale_gradient(body[GLOBAL_STRIDE], -1)).mean(dim=(2, 3))
+        whole = self._pool_whole(scale_gradient(body[GLOBAL_STRIDE], -1))
         return self.local_verdict(local).float(), self.whole_verdict(whole).float()
 
     def summary(self, body: Mapping[int, Tensor]) -> Tensor:
         """(N, width) context vectors. They pass no gradient to the backbone."""
-        hidden = self.local(body[LOCAL_STRIDE].detach()), self.whole(body[GLOBAL_STRIDE].detach())
-        return torch.cat([each.float().mean(dim=(2, 3)) for each in hidden], dim=1)
+        local = self.local(body[LOCAL_STRIDE].detach()).float().mean(dim=(2, 3))
+        return torch.cat([local, self._pool_whole(body[GLOBAL_STRIDE].detach())], dim=1)
+
+    def _pool_whole(self, features: Tensor) -> Tensor:
+        # On a CPU in bfloat16, a strided convolution of a 1×1 map leaves garbage in its weights' gradient.
+        with torch.autocast(features.device.type, enabled=False):
+            return self.whole(features.float()).mean(dim=(2, 3))

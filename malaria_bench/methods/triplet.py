@@ -1,0 +1,12 @@
+"""`fake-target` with the triplet loss (Sultani et al. 2022)."""
+
+from functools import partial
+
+from malaria_bench.methods._pair_losses import PairLossSettings, train_on_pairs
+
+SETTINGS = PairLossSettings
+SUPERVISION = ("boxes", "target photos", "pairing")
+ADAPTS = True
+DETECTOR = "faster-rcnn"
+
+train = partial(train_on_pairs, names=["triplet"])
