@@ -24,7 +24,7 @@ def submit(
     extra_data: Annotated[str | None, typer.Option(help="Any other training data, in a few words.")] = None,
     supervision: Annotated[
         list[str] | None,
-        typer.Option(help="What it learnt from: boxes, diagnoses, unlabelled photos, pairing. Repeats."),
+        typer.Option(help="What it learnt from: boxes, diagnoses, unlabelled photos, target photos, pairing. Repeats."),
     ] = None,
     target: Annotated[str | None, typer.Option(help="The built dataset that it was adapted to.")] = None,
     detector: Annotated[str | None, typer.Option(help="The detector's name.")] = None,

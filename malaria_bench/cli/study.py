@@ -48,7 +48,8 @@ def study(
     from malaria_bench.training.recipes import parse_assignments
     from malaria_bench.training.studies.study import study as run
 
-    outcome = run(**options | {"settings": parse_assignments(settings or [])})
+    options["settings"] = parse_assignments(settings or [])
+    outcome = run(**options)
     print(outcome.plan() if dry_run else outcome.results())
     if outcome.failures:
         raise typer.Exit(1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from malaria_bench.report.standings import ORIGIN_WORDS, Row, by_origin, contests, grouped, rank
+from malaria_bench.report.standings import ORIGIN_WORDS, Row, by_origin, contests, grouped, origin_tag, rank
 from malaria_bench.report.tables import Cell, Line, Table, interval_cell, mean_cell, number_cell, text_cell
 from malaria_bench.report.tracks import (
     TRACKS,
@@ -111,7 +111,7 @@ def _adaptation_overview(studies: Mapping[tuple[View, View], Study]) -> Table:
         cells = {"Method": text_cell(same[0].label), "Detector": text_cell(same[0].detector)} | _pairing(same[0])
         for (source, target), study in studies.items():
             row = next((row for row in study.rows if row in same), None)
-            cells |= {f"{source.name} → {target.name}": _ap50(row)}
+            cells |= {f"{source.name} → {target.name}".replace(origin_tag(same[0]), ""): _ap50(row)}
         return cells | _setup(same[0])
 
     setups = grouped(rows, lambda row: (row.first.setup_key, row.supervision))

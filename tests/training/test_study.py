@@ -67,6 +67,7 @@ def test_a_grid_gives_the_runs_that_train_gives_and_never_repeats_one(study, qui
 
     before = stamps("studies/runs") | stamps("leaderboards/entries")
     assert set(study(text).runs.values()) == {"done"}
+    assert study(text, only={"budget": 100}).entries == outcome.entries
     another = study(THICK + "budgets = [25]", leaderboard="other")
     assert [entry.parts[0] for entry in another.entries] == ["other"]
     assert stamps("studies/runs") | stamps("leaderboards/entries") == before

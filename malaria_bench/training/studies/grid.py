@@ -88,7 +88,7 @@ def points(path: Path, file: StudyFile) -> Iterator[Point]:
         if not (grid.recipes and grid.data):
             fix = 'Write, for example: recipes = ["vanilla"] and data = ["iml"].'
             raise InputError(path, f"its grid {number} lacks `recipes` or `data`", fix)
-        axes: list[list[Any]] = [grid.recipes, _layers(file), _layers(own), grid.data, [*(grid.targets or [None])]]
+        axes: list[list[Any]] = [grid.recipes, _layers(file), _layers(own), grid.data, grid.targets or [""]]
         axes += [grid.budgets or [100], grid.draws or [0], grid.seeds or [0]]
         if (count := count + math.prod(map(len, axes))) > MOST_POINTS:
             raise InputError(path, f"asks for more than {MOST_POINTS:,} runs", "Split it into several studies.")
@@ -101,7 +101,7 @@ def points(path: Path, file: StudyFile) -> Iterator[Point]:
             yield Point(
                 recipe=str(path.parent / recipe) if recipe.lower().endswith(".toml") else recipe,
                 data=sources,
-                target=target,
+                target=target or None,
                 budget=budget,
                 draw=draw,
                 seed=seed,

@@ -37,15 +37,17 @@ class Outcome:
         missing = [plain(f"{name} is not built. Run {how}") for name, how in self.missing.items()]
         return "\n\n".join([listed, self._counts(), *missing])
 
-    def results(self) -> str:
+    def tables_as_text(self) -> str:
+        """The tracks' tables, or the plain results where the study is in no track."""
         tracks = [table for table in self.laid_out if table.section not in ("results", "data")]
         shown = tracks or [table for table in self.laid_out if table.section == "results"]
+        return "\n\n".join(f"{as_text(table)}\n{fill(table.note, 120)}".rstrip() for table in shown)
+
+    def results(self) -> str:
         lines = [self._counts(), *(plain(f"Failed: {name}: {why}") for name, why in self.failures.items())]
         lines += [f"The figures are in {figure.parent}" for figure in self.figures[:1]]
         lines += [f"Open {self.page}"] if self.page else []
-        return "\n\n".join(
-            [*(f"{as_text(table)}\n{fill(table.note, 120)}".rstrip() for table in shown), "\n".join(lines)]
-        )
+        return "\n".join([self.tables_as_text(), "", *lines]).lstrip()
 
     def _counts(self) -> str:
         return "Runs: " + ", ".join(f"{count} {state}" for state, count in Counter(self.runs.values()).items()) + "."

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,15 +42,22 @@ class Planner:
                 raise InputError(where, cause, suggest(key, sorted(self.setting_names)))
 
     def plan(self, only: Only, stand_in: StandIns) -> list[Planned]:
+        planned = (self._planned(only.narrowed(point), stand_in) for point in self._points if only.allows_point(point))
+        return [each for each in planned if only.allows_settings(each.settings)]
+
+    def whole(self, stand_in: StandIns) -> list[Planned]:
+        """Every point that can be run with these options. `--only` may have been given to leave the others out."""
         planned = []
-        for point in map(only.narrowed, filter(only.allows_point, self._points)):
-            keys = self._keys(point)
-            given = {key: value for key, value in layered(point.settings, self._overrides).items() if key in keys}
-            settings = msgspec.to_builtins(self._recipe(point, given).settings)
-            if only.allows_settings(settings):
-                task = self._task(dataclasses.replace(point, settings=given), stand_in)
-                planned.append(Planned(point, settings, task))
+        for point in self._points:
+            with suppress(InputError):
+                planned.append(self._planned(point, stand_in))
         return planned
+
+    def _planned(self, point: Point, stand_in: StandIns) -> Planned:
+        keys = self._keys(point)
+        given = {key: value for key, value in layered(point.settings, self._overrides).items() if key in keys}
+        settings = msgspec.to_builtins(self._recipe(point, given).settings)
+        return Planned(point, settings, self._task(dataclasses.replace(point, settings=given), stand_in))
 
     def _recipe(self, point: Point, given: Mapping[str, Any]) -> Recipe:
         key = repr([point.recipe, point.preset, given])

@@ -54,17 +54,17 @@ def study(
         out=os.fspath(out),
         leaderboard=os.fspath(leaderboard),
         root=os.fspath(root) if root else None,
-        plugins=tuple(map(os.fspath, one_or_many(plugins))),
+        plugins=tuple(os.fspath(file) for file in one_or_many(plugins)),
         replace=replace,
     )
     overrides = {**(settings or {}), **({} if max_time is None else {"max_time": max_time})}
     with plugged_in(plugins):
-        planner = Planner(path, asked, overrides, split, place)
-        planned = planner.plan(Only(only, "--only", planner.setting_names), StandIns(use, asked))
+        planner, stand_in = Planner(path, asked, overrides, split, place), StandIns(use, asked)
+        tasks = distinct_tasks(planner.plan(Only(only, "--only", planner.setting_names), stand_in))
+        planned = planner.whole(stand_in)  # the tables and figures also show the parts that were run earlier
     figures = [(figure, Only(figure.only, str(path), planner.setting_names)) for figure in file.figure]
-    if not planned:
+    if not tasks:
         raise InputError("--only", "matches no run of this study", "See its runs with --dry-run alone.")
-    tasks = distinct_tasks(planned)
     missing = missing_datasets(tasks)
     if dry_run:
         return Outcome({task.run.folder: task.state() for task in tasks}, missing)
