@@ -34,7 +34,8 @@ def test_the_demo_ends_on_a_page_of_results_labelled_as_drawn(cli, tmp_path):
     assert cli("demo", "--max-time", 2).out.splitlines()[-1] == "Open demo/leaderboard/index.html"
     board = malaria_bench.leaderboard("demo/leaderboard", root="demo", check=True)
     assert board.problems == board.unchecked == []
-    assert len(board.tables["results-drawn"]) == 2
+    methods = board.tables["results-drawn"]["Method"]
+    assert sorted(methods) == ["mean-teacher", "oracle", "registered", "source-only", "vanilla", "vanilla"]
     assert "results-real" not in board.tables
     assert "drawn-thick (drawn)" in (tmp_path / "demo/leaderboard/index.html").read_text()
 

@@ -91,7 +91,7 @@ def predict(
 @commands.command()
 def demo(
     out: Annotated[Path, Option(help="The folder to work in.")] = Path("demo"),
-    max_time: Annotated[float, Option(help="Seconds for each of the two runs.")] = 30,
+    max_time: Annotated[float, Option(help="Seconds for each label budget. An adaptation run gets half.")] = 24,
 ) -> None:
     """Run the whole flow on drawn films."""
     from malaria_bench.demo import demo

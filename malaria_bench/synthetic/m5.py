@@ -11,11 +11,13 @@ from malaria_bench.core.boxes import clip, to_corners
 from malaria_bench.core.files import PathLike, write_bytes
 from malaria_bench.core.labels import Objects
 from malaria_bench.synthetic.layout import DrawnField, mark_drawn, save_lines, save_photo
+from malaria_bench.synthetic.microscope import Optics, photograph
 from malaria_bench.synthetic.slide import Film
 from malaria_bench.synthetic.thin import STAGES, draw_thin
 
 _SIZE, _CELL_SIDE = (320, 240), 40.0
 _SCALES = {"1000x": 1.0, "400x": 0.6, "100x": 0.3}  # closer than the real ones, so that 100x stays legible
+_FADED = Optics(blur=1.5, contrast=0.45, saturation=0.2, noise=3)
 _SPLITS = ("train", "train", "test", "val", "train", "test")
 
 
@@ -31,9 +33,18 @@ class M5Folders:
 
 
 def draw_m5(
-    folder: PathLike, *, regions: int = 6, names: M5Folders | None = None, traps: bool = True, seed: int = 0
+    folder: PathLike,
+    *,
+    regions: int = 6,
+    names: M5Folders | None = None,
+    traps: bool = True,
+    faded: bool = False,
+    seed: int = 0,
 ) -> list[DrawnField]:
-    """Draw six views of each region. With `traps`, the first regions' HCM 1000x files have the download's faults."""
+    """Draw six views of each region. With `traps`, the first regions' HCM 1000x files have the download's faults.
+
+    `faded` makes the cheap microscope bad enough to mislead a detector that has seen only the costly one.
+    """
     names, rng, drawn = names or M5Folders(), np.random.default_rng(seed), []
     top = Path(folder) / names.wrapper
     listed: dict[str, list[str]] = {split: [] for split in _SPLITS}
@@ -52,6 +63,8 @@ def draw_m5(
             if traps and (number, config) == (0, "lcm-100x"):
                 continue  # a region with five views
             view = _view(film, microscope, _SCALES[magnification])
+            if faded and microscope == "lcm":
+                view = Film(photograph(view.pixels, _FADED, rng)[0], view.objects)
             stem = f"{names.hcm_prefix * (microscope == 'hcm')}{region}_{magnification}"
             place = Path(getattr(names, microscope), split, magnification)
             save_photo(top / names.images / place / f"{stem}.png", view.pixels)
