@@ -10,13 +10,11 @@ from torch.nn import functional
 from malaria_bench.core.labels import Objects
 from malaria_bench.models.backbones import Backbone
 from malaria_bench.models.centre_targets import STRIDE, centre_targets
+from malaria_bench.models.class_scores import share_among_classes
 from malaria_bench.models.detector import Blueprint, Detector, Found
 
 HEAD_WIDTH = 64
 INITIAL_HEAT = 0.02
-# A parasite of doubtful stage must still count, and only once: its likeliest stage keeps most of the peak's heat,
-# and the others rank low.
-DOUBT = 0.3
 
 
 def _conv_block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
@@ -103,8 +101,7 @@ class CentreDetector(Detector):
         half = agreed[:, 2:4].exp() * self.object_size / 2
         corners = torch.cat([agreed[:, :2] - half, agreed[:, :2] + half], dim=1)
         chances = self._own_map_only(agreed[:, 4:], maps).softmax(dim=1)
-        likeliest = functional.one_hot(chances.argmax(dim=1), len(self.maps)).bool()
-        scores = heat[maps, rows, columns, None] * torch.where(likeliest, chances**DOUBT, chances * DOUBT)
+        scores = heat[maps, rows, columns, None] * share_among_classes(chances)
         peaks, found_classes = (scores >= min_score).nonzero(as_tuple=True)
         return Found(corners[peaks], found_classes + 1, scores[peaks, found_classes])
 

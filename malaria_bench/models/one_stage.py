@@ -103,6 +103,14 @@ class OneStageDetector(Detector):
         return Found._make(column[found.scores >= min_score] for column in found)
 
 
+class _CoarseLevels(LastLevelP6P7):  # type: ignore[misc]
+    """In float32: on a CPU, a strided bfloat16 convolution of a 1×1 map gives garbage for its weights' gradient."""
+
+    def forward(self, p: list[Tensor], c: list[Tensor], names: list[str]) -> tuple[list[Tensor], list[str]]:
+        with torch.autocast(p[-1].device.type, enabled=False):
+            return super().forward([*p[:-1], p[-1].float()], c, names)
+
+
 class PyramidDetector(OneStageDetector):
     """On P3 to P7, 256 wide, at full size. A small one has P3 and P4."""
 
@@ -111,7 +119,7 @@ class PyramidDetector(OneStageDetector):
         name, pretrained = blueprint.backbone, blueprint.pretrained
         if blueprint.full_size:
             self.strides = (8, 16, 32, 64, 128)
-            extra = LastLevelP6P7(256, 256)
+            extra = _CoarseLevels(256, 256)
             self.pyramid = Pyramid(name, self.strides[:3], 256, pretrained=pretrained, frozen_norms=True, extra=extra)
         else:
             self.strides = SMALL_STRIDES
