@@ -3,6 +3,8 @@
 from malaria_bench.core.labels import Objects
 from malaria_bench.models.backbones import Backbone
 from malaria_bench.models.detector import Blueprint, Detector, Found
+from malaria_bench.models.pyramid import Pyramid
+from malaria_bench.models.targets import to_targets
 from malaria_bench.training.examples import Example, Sample
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import fit
@@ -19,6 +21,7 @@ __all__ = [
     "Found",
     "Job",
     "Objects",
+    "Pyramid",
     "Sample",
     "Settings",
     "Tiles",
@@ -26,4 +29,5 @@ __all__ = [
     "fit",
     "fit_boxes",
     "new_detector",
+    "to_targets",
 ]
