@@ -2,6 +2,8 @@
 
 from typing import cast
 
+import numpy as np
+
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.job import Job
 from malaria_bench.training.pseudo_labels import LABELS_FILE, label_with, read_pseudo_labels, write_pseudo_labels
@@ -25,7 +27,8 @@ def train(job: Job) -> Detector:
     teacher = fit_boxes(job, "teacher", new_detector(job), job.labelled, span=(0, TEACHER_END))
     if not (job.run.folder / LABELS_FILE).exists():
         score = cast(SemiSettings, job.settings).pseudo_score
-        found = label_with(job, teacher, job.unlabelled, score, until=LABELLING_END, shuffled=True)
+        photos = [job.unlabelled[index] for index in np.random.default_rng(job.seed).permutation(len(job.unlabelled))]
+        found = label_with(job, teacher, photos, score, until=LABELLING_END)
         write_pseudo_labels(job, found, job.unlabelled, job.classes)
     examples = job.labelled + read_pseudo_labels(job.run.folder, job.unlabelled)
     return fit_boxes(job, "student", new_detector(job), examples, span=(TEACHER_END, 1))

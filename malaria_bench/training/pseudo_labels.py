@@ -32,24 +32,13 @@ def find_in_one(job: Job, finder: Finder, example: Example) -> Boxes:
     return finder.find(decode(example.read(), working_shape(*size, job.scale.zoom(example))), size)
 
 
-def label_with(
-    job: Job,
-    detector: Detector,
-    photos: Sequence[Example],
-    sure: float,
-    doubtful: float | None = None,
-    *,
-    until: float,
-    shuffled: bool = False,
-) -> list[Example]:
-    """Detections above `sure` become boxes. Those from `doubtful` up to it become regions that give no loss."""
-    if shuffled:
-        photos = [photos[index] for index in np.random.default_rng(job.seed).permutation(len(photos))]
-    labelled = []
-    for photo, found in zip(photos, find_in(job, detector, photos, until=until), strict=False):
-        kept = found[found.scores > min(sure, sure if doubtful is None else doubtful)]
-        labelled.append(replace(photo, objects=Objects(kept.boxes, kept.categories, kept.scores <= sure)))
-    return labelled
+def label_with(job: Job, detector: Detector, photos: Sequence[Example], score: float, *, until: float) -> list[Example]:
+    """The photos that there was time for, with their detections above `score` as boxes."""
+    kept = (found[found.scores > score] for found in find_in(job, detector, photos, until=until))
+    return [
+        replace(photo, objects=Objects(sure.boxes, sure.categories, np.zeros(len(sure.boxes), bool)))
+        for photo, sure in zip(photos, kept, strict=False)
+    ]
 
 
 def write_pseudo_labels(job: Job, labelled: Sequence[Example], photos: Sequence[Example], classes: Classes) -> None:

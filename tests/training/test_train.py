@@ -1,4 +1,5 @@
 import json
+import math
 import signal
 import subprocess
 import sys
@@ -11,19 +12,41 @@ from malaria_bench.core.catalog import shipped_names
 from malaria_bench.data.budgets import in_budget
 from malaria_bench.data.store import open_dataset
 from malaria_bench.training import job
+from malaria_bench.training.recipes import PRESETS, resolve_recipe
 from malaria_bench.training.run import Run
 from malaria_bench.training.tiles import Tiles
-from tests.training.quick import QUICK_FLAGS, rebuild, record, weights
+from tests.training.quick import QUICK, QUICK_FLAGS, rebuild, record, weights
 
 
+@pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("recipe", shipped_names("baselines"))
-def test_every_recipe_gives_a_valid_submission(recipe, cli, root, tmp_path):
-    cli("train", recipe, "--data", "thick", "--out", "run", "--root", root, *QUICK_FLAGS)
-    cli("predict", "run", "--data", "thick", "--out", "test.json", "--root", root)
-    report = json.loads(cli("eval", "test.json", "--data", "thick", "--root", root, "--json").out)
-    assert 0 <= report["ap50"] <= 1
+def test_every_recipe_gives_a_valid_submission(recipe, preset, cli, root, m5_root, tmp_path):
+    resolved = resolve_recipe(recipe, preset)
+    data, tested = ["--data=thick"], ["--data=thick", f"--root={root}"]
+    if resolved.method.adapts:
+        data, tested = ["--data=m5:hcm-1000x", "--target=m5:lcm-1000x"], ["--data=m5:lcm-1000x", f"--root={m5_root}"]
+    # The published networks, on photos small enough for a CPU
+    small = ["--set=steps=2", "--set=batch=2", "--set=min_working_size=12", "--set=max_working_size=12"]
+    small += ["--set=whole_view=[96, 64]"] * bool(resolved.settings.whole_view)
+    small += ["--set=bag_tile=64"] * hasattr(resolved.settings, "bag_tile")
+    flags = [*QUICK_FLAGS, *small * (preset == "paper"), f"--preset={preset}", "--budget=50", tested[1]]
+    cli("train", recipe, *data, "--out=run", *flags)
+    cli("predict", "run", *tested, "--out=test.json")
+    assert 0 <= json.loads(cli("eval", "test.json", *tested, "--json").out)["ap50"] <= 1
     kept = {path.name for path in (tmp_path / "run").glob("[!.]*")}
-    assert kept == {"run.json", "recipe.toml", "weights.safetensors", "log.jsonl"}
+    assert kept >= {"run.json", "recipe.toml", "weights.safetensors", "log.jsonl"}
+    assert "checkpoints" not in kept
+    assert (
+        resolve_recipe("run/recipe.toml", preset).settings.recorded()
+        == record(tmp_path / "run")["provenance"]["settings"]
+    )
+
+
+def test_epochs_count_passes_over_the_photos(root):
+    settings = {key: value for key, value in QUICK.items() if key != "steps"} | {"epochs": 2}
+    run = malaria_bench.train("vanilla", "thick", "run", settings=settings, root=root)
+    photos = sum(field.annotated for field in open_dataset("thick", root).split("train").fields)
+    assert json.loads((run / "log.jsonl").read_text().splitlines()[0])["step"] == math.ceil(2 * photos / QUICK["batch"])
 
 
 def test_the_seed_alone_decides_the_weights(quick_train):

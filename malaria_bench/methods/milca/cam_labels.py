@@ -56,8 +56,8 @@ class _Labeller:
         total = icam(pixels, first, self.diagnoser.look, rounds=rounds, stop_score=stop, decay=decay)
         sure = self._boxes(total, pixels)
         objects = of_one_class(sure, parasite)
-        if settings.doubt_score is not None:
-            faint = peaks(total, distance=settings.peak_distance, floor=settings.doubt_score)
+        if settings.doubt_activation is not None:
+            faint = peaks(total, distance=settings.peak_distance, floor=settings.doubt_activation)
             ignored = squares(faint[~_inside_any(faint, sure)], self.job.scale.working_size)
             objects = joined_objects(objects, of_one_class(ignored, parasite, crowd=True))
         self._draw("cam", photo, pixels, first, Objects())

@@ -12,6 +12,7 @@ SIZES = (0.95, 1.1, 1.25, 1.4)
 REACH = 0.25
 # As shares of half a box: the band just inside a cell's edge, and the band just outside.
 INSIDE, EDGE, OUTSIDE = 0.6, 0.86, 1.1
+MIN_CONTRAST = 12  # grey levels across the edge. A thick film's parasites have no cell around them, and stay put.
 
 
 def otsu_peaks(activation: Activation, *, erosion: int, distance: int, floor: float) -> Floats:
@@ -52,10 +53,12 @@ def snapped(points: Floats, side: float, pixels: Pixels) -> Floats:
     boxes = []
     for x, y in points:
         around = cv2.getRectSubPix(green, (2 * (radius + reach) + 1,) * 2, (x - 0.5, y - 0.5)).astype(np.float32)
-        levelled = np.clip(around, *np.percentile(around, [30, 95]).tolist())  # or the darkest stain would win again
+        middle = around[radius : radius + 2 * reach + 1, radius : radius + 2 * reach + 1]
+        levelled = np.maximum(around, np.median(middle))  # or the darkest stain would win again
         fits = np.stack([cv2.matchTemplate(levelled, outline, cv2.TM_CCORR) for outline in outlines])
         size, down, across = np.unravel_index(fits.argmax(), fits.shape)
-        boxes.append(squares(np.array([[x + across - reach, y + down - reach]]), side * SIZES[size]))
+        fitted = squares(np.array([[x + across - reach, y + down - reach]]), side * SIZES[size])
+        boxes.append(fitted if fits.max() >= MIN_CONTRAST else squares(np.array([[x, y]]), side))
     return np.concatenate([np.empty((0, 4)), *boxes])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,9 +12,9 @@ from torch import Tensor
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Classes
 from malaria_bench.core.progress import note
-from malaria_bench.methods.milca.bags import in_turn
 from malaria_bench.methods.milca.cam_labels import label_by_cam
 from malaria_bench.methods.milca.classifier import train_classifier
+from malaria_bench.methods.milca.detector_labels import label_by_detector
 from malaria_bench.methods.milca.settings import MilcaSettings
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.diagnosis import load_diagnoser
@@ -21,10 +22,10 @@ from malaria_bench.training.examples import Example, ignoring, with_decoys
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import StepLosses
 from malaria_bench.training.pseudo_labels import (
-    label_with,
     read_pseudo_labels,
     write_pseudo_labels,
 )
+from malaria_bench.training.run import Run
 from malaria_bench.training.shared import shared_stage
 from malaria_bench.training.stages import Span
 from malaria_bench.training.supervised import fit_boxes, new_detector
@@ -32,8 +33,9 @@ from malaria_bench.training.tiles import Tiles
 from malaria_bench.training.weights import load_weights, save_weights
 
 ARTEFACT = "artefact"
-# The share of the run by which each stage has ended. What one leaves of its time, the next gets.
-CLASSIFIER_END, CAM_END, RAW_END, RELABEL_END, WEAK_END = 0.22, 0.42, 0.52, 0.64, 0.86
+# The share of the run by which each stage has ended at the latest. What one leaves of its time, the next gets.
+CLASSIFIER_END, CAM_END, WEAK_END = 0.25, 0.5, 0.86
+LABELLING_SHARE = 0.5  # of a bootstrapping round, at most
 # A stage is keyed by every setting but those that only later stages read, named here by how they begin.
 _FROM_FINE_TUNING = ("fine_tune", "rehearse", "diagnose_by")
 _FROM_BOOTSTRAP = (*_FROM_FINE_TUNING, "bootstrap", "pseudo_score", "warm_start")
@@ -51,13 +53,22 @@ def train(job: Job) -> Detector:
     if settings.diagnose_by == "classifier":
         load_diagnoser(classifier, job.compute).save(job.run.folder)
     labels = weak.cam_labels(classifier)
-    weights = weak.raw_detector(labels)
-    if settings.bootstrap:
-        labels = weak.detector_labels(weights)
-        weights = weak.bootstrapped_detector(labels, weights)
+    first, *rounds = _detector_spans(job, 1 + settings.bootstrap_rounds)
+    weights = weak.trained_detector("raw-detector", _FROM_BOOTSTRAP, labels, first, start=None)
+    for span in rounds:
+        labels = weak.detector_labels(weights, span[0] + LABELLING_SHARE * (span[1] - span[0]))
+        start = weights if settings.warm_start else None
+        weights = weak.trained_detector("bootstrapped-detector", _FROM_FINE_TUNING, labels, span, start)
     note(f"The stages' maps, pictures and pseudo-labels are in {job.stages}; {job.run.log_file} names their folders.")
     detector = weak.detector(weights)
     return _fine_tune(job, settings, detector, weak.read(labels)) if job.labelled else detector
+
+
+def _detector_spans(job: Job, count: int) -> list[Span]:
+    """Equal parts of what is left before fine-tuning."""
+    limit = job.settings.max_time
+    start = min(job.clock.seconds / limit, CAM_END) if limit and not job.settings.steps else 0.0
+    return list(pairwise(np.linspace(start, WEAK_END, count + 1).tolist()))
 
 
 @dataclass(frozen=True)
@@ -77,47 +88,31 @@ class _WeakStages:
 
         return self._stage("cam-labels", _FROM_DETECTOR, make, after=classifier.name)
 
-    def raw_detector(self, labels: Path) -> Path:
-        span = (CLASSIFIER_END, RAW_END if self.settings.bootstrap else WEAK_END)
-        return self._detector_stage("raw-detector", _FROM_BOOTSTRAP, labels, span, start=None)
-
-    def detector_labels(self, weights: Path) -> Path:
+    def detector_labels(self, weights: Path, until: float) -> Path:
         def make(job: Job) -> None:
-            settings = self.settings
-            # With a band of doubt comes trust in the diagnosis: a negative sample holds no parasite.
-            trusted = settings.doubt_score is not None
-            clean, others = [], []
-            for index, photo in in_turn(job.samples):
-                (clean if trusted and job.samples[index].label == 0 else others).append(photo)
-            found = label_with(
-                job, self.detector(weights), others, settings.pseudo_score, settings.doubt_score, until=RELABEL_END
-            )
-            as_many = round(len(clean) * len(found) / len(others))
-            write_pseudo_labels(job, found + clean[:as_many], self._photos, self._classes)
+            labelled = label_by_detector(job, self.settings, self.detector(weights), until)
+            write_pseudo_labels(job, labelled, self._photos, self._classes)
 
         return self._stage("detector-labels", _FROM_FINE_TUNING, make, after=weights.name)
 
-    def bootstrapped_detector(self, labels: Path, raw: Path) -> Path:
-        start = raw if self.settings.warm_start else None
-        return self._detector_stage("bootstrapped-detector", _FROM_FINE_TUNING, labels, (RAW_END, WEAK_END), start)
+    def trained_detector(self, name: str, later: Sequence[str], labels: Path, span: Span, start: Path | None) -> Path:
+        def make(job: Job) -> None:
+            fitted = fit_boxes(job, name, self.detector(start), self.read(labels), span=span)
+            save_weights(job.run.weights_file, fitted)
+
+        settings = self.settings
+        split_among = (settings.steps or settings.max_time) and settings.bootstrap_rounds
+        return self._stage(name, later, make, after=labels.name, split_among=split_among)
 
     def detector(self, weights: Path | None) -> Detector:
         detector = new_detector(self.job, self._decoys)
-        return load_weights(weights / "weights.safetensors", detector) if weights else detector
+        return load_weights(Run(weights).weights_file, detector) if weights else detector
 
     def read(self, labels: Path) -> list[Example]:
         """Nobody has looked for white cells in these photos."""
         classes = self.job.classes
         white_cells = [category for category in classes.scored if category not in classes.parasites]
         return [ignoring(example, white_cells) for example in read_pseudo_labels(labels, self._photos)]
-
-    def _detector_stage(self, name: str, later: Sequence[str], labels: Path, span: Span, start: Path | None) -> Path:
-        def make(job: Job) -> None:
-            fitted = fit_boxes(job, name, self.detector(start), self.read(labels), span=span)
-            save_weights(job.run.weights_file, fitted)
-
-        by_epochs = not (self.settings.steps or self.settings.max_time)
-        return self._stage(name, later, make, after=labels.name, span=None if by_epochs else span)
 
     def _stage(self, name: str, later: Sequence[str], make: Callable[[Job], None], **more: Any) -> Path:
         earlier = {key: value for key, value in self.settings.recorded().items() if not key.startswith(tuple(later))}

@@ -34,13 +34,13 @@ class MilcaSettings(Settings, frozen=True, kw_only=True):
     erosion: Count
     peak_distance: Count
     min_activation: Weight
+    doubt_activation: Weight | None = None
     snap_boxes: bool
     hard_negatives: bool
 
     # 6. The bootstrapped detector
-    bootstrap: bool
-    pseudo_score: Share
-    doubt_score: Share | None = None
+    bootstrap_rounds: Annotated[int, Meta(ge=0, le=20)]
+    pseudo_score: Share | None = None  # or calibrated on the diagnoses
     warm_start: bool
 
     # 7. Fine-tuning
