@@ -38,7 +38,7 @@ def to_targets(images: Tensor, batch: Sequence[Objects]) -> list[Target]:
 
     targets = []
     for objects in batch:
-        solid = objects[(objects.boxes[:, 2:] > MIN_SIDE).all(axis=1)]
+        solid = objects[objects.boxes[:, 2:].min(axis=1) > MIN_SIDE]
         middles = centres(solid.boxes)
         learnt = ~solid.crowd & ((middles >= 0) & (middles < (width, height))).all(axis=1)
         targets.append(Target(*tensors(solid[learnt]), *tensors(solid[~learnt])))
