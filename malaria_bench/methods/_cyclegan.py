@@ -100,13 +100,13 @@ def _make(job: Job) -> None:
         )
         return network.losses(originals, reals, rng)
 
-    fitted, _ = fit(_own_schedule(job, max(len(sources), len(targets))), "cyclegan", network, losses)
+    fitted, _ = fit(own_schedule(job, max(len(sources), len(targets))), "cyclegan", network, losses)
     save_weights(job.run.folder / GENERATOR_FILE, fitted.target.generator)
     picture = _picture(Translator(job, fitted.target.generator), *domains)
     write_bytes(job.run.folder / PICTURE_FILE, encode(picture, ".png"))
 
 
-def _own_schedule(job: Job, photos: int) -> Job:
+def own_schedule(job: Job, photos: int) -> Job:
     """The authors' optimiser, whatever the detector's is. The stage ends with its epochs or its share of the run."""
     settings = cast(CycleGanSettings, job.settings)
     steps = math.ceil(settings.cyclegan_epochs * (settings.cyclegan_photos or photos) / settings.cyclegan_batch)

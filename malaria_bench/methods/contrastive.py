@@ -37,19 +37,12 @@ def contrastive_loss(embeddings: Tensor, temperature: float) -> Tensor:
     return functional.cross_entropy(likeness, partners)
 
 
-def _pooled_features(detector: Detector, images: Tensor) -> Tensor:
-    """As in prediction: a batch's own statistics would hide the very shift that is to be unlearnt."""
-    pooled = detector.eval().features(images).float().mean(dim=(2, 3))
-    detector.train()
-    return pooled
-
-
 def train(job: Job) -> Detector:
     settings = cast(ContrastiveSettings, job.settings)
     pairs = Pairs(job, job.pairs, settings.pair_batch, settings.pair_window)
     detector = new_detector(job)
     with torch.no_grad():
-        channels = _pooled_features(detector, torch.zeros(1, 3, 64, 64)).shape[1]
+        channels = detector.eval().features(torch.zeros(1, 3, 64, 64)).shape[1]
     projection = nn.Sequential(
         nn.Linear(channels, HIDDEN_WIDTH),
         nn.ReLU(),
@@ -59,7 +52,9 @@ def train(job: Job) -> Detector:
     )
 
     def on_pairs(step: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        pooled = _pooled_features(detector, job.compute.images(np.concatenate(pairs.batch(rng))))
+        # A pass for each domain, as the authors have it: batch norm then takes out much of the shift.
+        maps = [detector.features(job.compute.images(views)) for views in pairs.batch(rng)]
+        pooled = torch.cat(maps).float().mean(dim=(2, 3))
         with torch.autocast(pooled.device.type, enabled=False):  # bfloat16 would tie the cosines
             loss = contrastive_loss(projection(pooled), settings.temperature)
         return {"contrastive": settings.contrastive_weight * loss}
