@@ -16,7 +16,7 @@ FILM_GREY = 0.4  # a film is mostly pale, and low in contrast
 
 class _Residual(nn.Sequential):
     def forward(self, features: Tensor) -> Tensor:
-        return features + super().forward(features)  # type: ignore[no-untyped-call]
+        return features + super().forward(features)
 
 
 def _start_as_published(network: nn.Module) -> None:
