@@ -55,9 +55,10 @@ def predict(
         raise InputError(out, "is part of the run", "Choose another --out.")
     with plugged_in(plugins):
         finder = _load_finder(stored, record, device)
+    sample_scores: dict[str, float] = {}
     if data is None:
         predict_loose(finder, find_photos(images, out), out, record.threshold, object_size)
-        predicted_on, sample_scores = None, {}
+        predicted_on = None
     else:
         dataset = open_dataset(data, root)
         predicted_on, sample_scores = _predict_split(finder, stored, record, dataset, split, out, object_size)

@@ -98,7 +98,8 @@ def _train(
     settings, supervision = recipe.settings, recipe.method.supervision(recipe.settings)
     splits = [dataset.split("train") for dataset in sources]
     classes = merge_classes([split.classes for split in splits])
-    if target_split := target and target.split("train"):
+    target_split = target.split("train") if target else None
+    if target_split:
         check_classes(classes, target_split)
     handed = hand_over(recipe.name, supervision, splits, target_split, classes, budget, draw)
     every = [*splits, *filter(None, [target_split])]
@@ -110,7 +111,7 @@ def _train(
         preset=recipe.preset,
         supervision=tuple(kind for kind in supervision if budget or kind != "boxes"),
         trained_on=tuple(split.used for split in splits),
-        target=target_split and target_split.used,
+        target=target_split.used if target_split else None,
         budget=budget,
         draw=draw,
         seed=seed,

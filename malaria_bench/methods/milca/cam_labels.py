@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from malaria_bench.core.boxes import Floats, clip
+from malaria_bench.core.boxes import Flags, Floats, clip
 from malaria_bench.core.files import write_bytes
 from malaria_bench.core.labels import Objects
 from malaria_bench.formats.overlay import category_colours, draw_boxes
@@ -92,6 +92,7 @@ class _Labeller:
             write_bytes(self.job.run.folder / kind / name, encode(np.hstack(list(boxed)), ".jpg"))
 
 
-def _inside_any(points: Floats, boxes: Floats) -> np.ndarray:
+def _inside_any(points: Floats, boxes: Floats) -> Flags:
     offsets = points[:, None] - boxes[:, :2]
-    return ((offsets >= 0) & (offsets <= boxes[:, 2:])).all(axis=2).any(axis=1)
+    inside = np.asarray(((offsets >= 0) & (offsets <= boxes[:, 2:])).all(axis=2))
+    return np.asarray(inside.any(axis=1))
