@@ -80,11 +80,12 @@ class Restyle:
         """A blur of σ multiplies the power at frequency f by exp(-(2πσf)²). What is left over at high ones is noise."""
         ratio, squares = target.power / source.power, (2 * np.pi * _FREQUENCIES) ** 2
         # Once the detail has faded, noise outweighs it and the ratio says no more about the blur.
-        faded = (ratio < _FADED * ratio[1]) | (_FREQUENCIES > _HIGH)
+        high = _FREQUENCIES > _HIGH
+        faded = (ratio < _FADED * ratio[1]) | (_FADED * target.power < target.power[high].mean()) | high
         fitted = slice(1, max(4, 1 + int(faded[1:].argmax())))
         slope, intercept = np.polyfit(squares[fitted], np.log(ratio[fitted]), 1)
         variance = max(-slope, 0.0)
-        left_over = (target.power - source.power * np.exp(intercept - variance * squares))[_FREQUENCIES > _HIGH]
+        left_over = (target.power - source.power * np.exp(intercept - variance * squares))[high]
         colours = colour_map(source.spread, target.spread)
         return cls(source.colour, target.colour, colours, float(variance**0.5), float(max(left_over.mean(), 0) ** 0.5))
 

@@ -14,7 +14,7 @@ _Map = NDArray[np.float32]
 
 PER_OCTAVE = 3
 _FINEST = 1.6  # σ of the first level, in pixels
-_SMALLEST_SIDE = 48  # so that no spot is wider than a fifth of the photo, as uneven light is
+_SMALLEST_SIDE = 30  # of the last octave: wider spots than it shows are uneven light
 _BOLDEST = 300  # spots kept on each level
 _BIN_WIDTH = 0.05  # in octaves, as is the next
 _SMOOTHING = 0.2
