@@ -175,7 +175,8 @@ def test_the_teachers_labels_are_learnt_and_survive_a_resume(views, monkeypatch)
             raise KeyboardInterrupt
         return batch(self, student, step, rng)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(Teacher, "batch", interrupted)
-        adapt("mean-teacher", views, **settings)
+        with pytest.raises(KeyboardInterrupt):
+            adapt("mean-teacher", views, **settings)
     assert weights(adapt("mean-teacher", views, **settings)) == weights(whole)
