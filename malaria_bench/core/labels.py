@@ -63,5 +63,10 @@ class Classes:
         """The categories that the headline figures average over."""
         return [category for category in self.scored if not self.is_white_cell(category)]
 
+    @property
+    def groups(self) -> list[int]:
+        """For each scored category, which kind of object it is: parasites are 0, and white cells 1."""
+        return [int(self.is_white_cell(category)) for category in self.scored]
+
     def is_white_cell(self, category: int) -> bool:
         return self.names[category - 1].casefold() in {WHITE_CELL, *map(str.casefold, self.white_cells)}

@@ -19,11 +19,11 @@ from malaria_bench.models.translators import NETWORKS, SIDE_MULTIPLE, SMALLEST_S
 from malaria_bench.training.examples import Example
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import fit
-from malaria_bench.training.photo_cache import PhotoCache, middle
+from malaria_bench.training.photo_cache import PhotoCache
 from malaria_bench.training.settings import Count, Positive, Settings, Share, Weight
 from malaria_bench.training.shared import shared_stage
 from malaria_bench.training.weights import load_weights, save_weights
-from malaria_bench.training.working_photo import pad, working_pixels, working_shape
+from malaria_bench.training.working_photo import middle, pad, working_pixels, working_shape
 
 GENERATOR_FILE = "generator.safetensors"
 PICTURE_FILE = "translations.png"

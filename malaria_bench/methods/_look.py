@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from malaria_bench.core.boxes import Floats
-from malaria_bench.core.progress import track
+from malaria_bench.core.progress import note, track
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.examples import Example
 from malaria_bench.training.job import Job
@@ -119,7 +119,10 @@ def measure_restyle(job: Job) -> Restyle | None:
     """From the source's look to the target's. Each domain's photos are drawn apart, so no pairing is used."""
     rng = np.random.default_rng(job.seed)
     source, target = (_measure(job, examples, rng) for examples in (job.labelled, job.target))
-    return Restyle.between(source, target) if source and target else None
+    if not (source and target):
+        note("The photos are too small or too dark to measure their look, so the source is not restyled.")
+        return None
+    return Restyle.between(source, target)
 
 
 def _measure(job: Job, examples: Sequence[Example], rng: np.random.Generator) -> Look | None:

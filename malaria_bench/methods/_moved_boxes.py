@@ -12,7 +12,7 @@ from malaria_bench.core.files import read_json, write_json
 from malaria_bench.core.labels import Objects
 from malaria_bench.core.progress import note, track
 from malaria_bench.formats.photos import Pixels, decode
-from malaria_bench.training.examples import Example
+from malaria_bench.training.examples import Example, joined_objects
 from malaria_bench.training.job import Job
 from malaria_bench.training.working_photo import working_shape
 from malaria_bench.transfer.boxes import move_objects, unseen_regions
@@ -72,7 +72,7 @@ def _move(job: Job, source: Example, target: Example) -> Objects | None:
         move_objects(objects, found.matrix, new, found.locate).objects,
         unseen_regions(found.matrix, old, new, len(job.classes.names)),
     )
-    return _stretched(_objects([row for part in parts for row in _rows(part)]), new, (target.width, target.height))
+    return _stretched(joined_objects(*parts), new, (target.width, target.height))
 
 
 def _shrunk(job: Job, photo: Example) -> Pixels:

@@ -14,6 +14,7 @@ from malaria_bench.core.boxes import to_corners
 from malaria_bench.core.labels import Objects
 from malaria_bench.methods._mixed import Batch, Domain, MixedSettings, joined, source_domain
 from malaria_bench.models.detector import Detector
+from malaria_bench.training.examples import joined_objects, of_one_class
 from malaria_bench.training.finder import Boxes, Finder
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import blend, fit
@@ -45,9 +46,8 @@ def pseudo_objects(found: Boxes, classes: int, sure_score: float, doubtful_score
     found = found[found.scores >= min(sure_score, doubtful_score)]
     found = found[nms(torch.from_numpy(to_corners(found.boxes)), torch.from_numpy(found.scores), SAME_OBJECT).numpy()]
     sure, doubtful = found[found.scores >= sure_score], found.boxes[found.scores < sure_score]
-    categories = np.concatenate([sure.categories, np.tile(np.arange(1, classes + 1), len(doubtful))])
-    boxes = np.concatenate([sure.boxes, np.repeat(doubtful, classes, axis=0)])
-    return Objects(boxes, categories, np.arange(len(boxes)) >= len(sure.boxes))
+    crowds = (of_one_class(doubtful, category, crowd=True) for category in range(1, classes + 1))
+    return joined_objects(sure.as_objects(), *crowds)
 
 
 class Teacher:
@@ -77,6 +77,8 @@ class Teacher:
         finder = Finder(self.labeller.eval(), job.compute, settings)
         labelled = []
         for index in self.order.take(number * count + np.arange(count), mode="wrap"):
+            if labelled and job.time_limit and job.clock.seconds > job.time_limit:
+                break
             found = find_in_one(job, finder, job.target[index])
             objects = pseudo_objects(found, len(job.classes.names), settings.sure_score, settings.doubtful_score)
             labelled.append(replace(job.target[index], objects=objects))

@@ -6,7 +6,8 @@ import numpy as np
 
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.job import Job
-from malaria_bench.training.pseudo_labels import LABELS_FILE, label_with, read_pseudo_labels, write_pseudo_labels
+from malaria_bench.training.pseudo_labels import label_with, read_pseudo_labels, write_pseudo_labels
+from malaria_bench.training.run import LABELS_FILE
 from malaria_bench.training.settings import Settings, Share
 from malaria_bench.training.supervised import fit_boxes, new_detector
 

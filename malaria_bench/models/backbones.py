@@ -50,9 +50,10 @@ def _levels(name: str, strides: Sequence[int]) -> list[int]:
     try:
         with torch.device("meta"):
             outline: Any = timm.create_model(name, features_only=True)
+            outline.eval()(torch.empty(1, 3, 64, 96))  # some transformers take one size only
         return [outline.feature_info.reduction().index(stride) for stride in strides]
-    except (RuntimeError, ValueError) as error:
-        cause = f"is not a timm network with feature maps at strides {list(strides)} ({error})"
+    except (AssertionError, RuntimeError, ValueError) as error:
+        cause = f"is not a timm network for photos of any size with maps at strides {list(strides)} ({error})"
         raise InputError(f"backbone {name!r}", cause, "Name one such as resnet18.tv_in1k.") from error
 
 

@@ -121,5 +121,5 @@ def top_mean(logits: Tensor, k: int) -> Tensor:
     return logits.topk(min(k, len(logits))).values.float().mean()
 
 
-def create_classifier(plan: ClassifierPlan, *, pretrained: bool) -> BagClassifier:
+def create_classifier(plan: ClassifierPlan, *, pretrained: bool) -> TileClassifier | SpotClassifier:
     return (TileClassifier if plan.pooling == "max" else SpotClassifier)(plan, pretrained=pretrained)

@@ -33,7 +33,7 @@ class CentreDetector(Detector):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         classes, self.object_size = blueprint.classes, blueprint.object_size
-        self.maps = [int(classes.is_white_cell(category)) for category in classes.scored]
+        self.maps = classes.groups
         self.register_buffer("map_of_class", torch.tensor(self.maps), persistent=False)
         self.widths = [max(self.maps) + 1, 4, len(self.maps)]
         self.backbone = Backbone(blueprint.backbone, (STRIDE, 2 * STRIDE), pretrained=blueprint.pretrained)

@@ -91,7 +91,7 @@ class Grouped(ClassScores):
     members: Tensor  # (groups, classes)
 
     def __init__(self, classes: Classes) -> None:
-        group_of_class = torch.tensor([int(classes.is_white_cell(category)) for category in classes.scored])
+        group_of_class = torch.tensor(classes.groups)
         members = group_of_class.unique()[:, None] == group_of_class
         super().__init__(sum(members.shape))
         self.register_buffer("members", members, persistent=False)

@@ -172,7 +172,7 @@ class FasterRCNN(Detector):
         )
         with torch.autocast(images.device.type, enabled=False):
             every = zip(proposals, logits, codes, strict=True)
-            return [self._find(each.corners, *answers, min_score) for each, *answers in every]
+            return [self._find(each.corners, named, placed, min_score) for each, named, placed in every]
 
     def _find(self, boxes: Tensor, logits: Tensor, codes: Tensor, min_score: float) -> Found:
         """A small detector first merges regions by their chance of holding any parasite, then names the stage."""

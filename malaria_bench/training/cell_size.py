@@ -1,17 +1,25 @@
 """How large the cells in a photo are, from its pixels alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from malaria_bench.core.boxes import Floats
-from malaria_bench.formats.photos import Pixels
-from malaria_bench.training.working_photo import lit_part
+from malaria_bench.core.progress import note
+from malaria_bench.formats.photos import Pixels, decode
+from malaria_bench.training.examples import Example
+from malaria_bench.training.scale import spread_over
+from malaria_bench.training.working_photo import lit_part, working_shape
 
 _Map = NDArray[np.float32]
 
+MEASURED_PHOTOS = 12  # of each camera
+MEASURED_SIDE = 768  # a photo's short side is shrunk to this
+# A parasite's box in σs of the boldest spots, which are red cells in a thin film and white cells in a thick one
+THIN_FILM_BOX, THICK_FILM_BOX = 4.2, 1.8
+THICK_FILM_SKEW = 3  # a thick film's stain lies in a few dark spots, and a thin film's over much of the photo
 PER_OCTAVE = 3
 _FINEST = 1.6  # σ of the first level, in pixels
 _SMALLEST_SIDE = 30  # of the last octave: wider spots than it shows are uneven light
@@ -19,6 +27,31 @@ _BOLDEST = 300  # spots kept on each level
 _BIN_WIDTH = 0.05  # in octaves, as is the next
 _SMOOTHING = 0.2
 _LOG_WIDTHS = np.arange(0, 12, _BIN_WIDTH)
+
+
+def guess_size(photos: Sequence[Example]) -> float:
+    """A parasite's side in one camera's photos, where nothing else tells it."""
+    views = [_shrunk(photo) for photo in spread_over(photos, MEASURED_PHOTOS)]
+    sigma = 2 ** _LOG_WIDTHS[np.sum([width_profile(*view) for view in views], axis=0).argmax()]
+    thick = np.median([_skew(_stain(pixels)[lit_part(pixels)]) for pixels, _ in views]) > THICK_FILM_SKEW
+    size = round(max(8.0, float(sigma) * (THICK_FILM_BOX if thick else THIN_FILM_BOX)), 1)
+    where = f"{photos[0].dataset}'s {photos[0].width}×{photos[0].height} photos"
+    note(f"Guessing that parasites are {size:.0f} px wide in {where}, as in a {'thick' if thick else 'thin'} film.")
+    return size
+
+
+def photo_profile(photo: Example, enlarged: float = 1.0) -> Floats:
+    pixels, zoom = _shrunk(photo)
+    return width_profile(pixels, zoom / enlarged)
+
+
+def _shrunk(photo: Example) -> tuple[Pixels, float]:
+    zoom = min(1.0, MEASURED_SIDE / min(photo.width, photo.height))
+    return decode(photo.read(), working_shape(photo.width, photo.height, zoom)), zoom
+
+
+def _skew(values: _Map) -> float:
+    return float(((values - values.mean()) ** 3).mean() / max(values.std() ** 3, 1e-9))
 
 
 def width_profile(pixels: Pixels, zoom: float = 1.0) -> Floats:

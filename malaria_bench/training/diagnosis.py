@@ -12,10 +12,10 @@ from malaria_bench.core.files import read_json, write_json
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.models.bag_classifiers import BagClassifier, ClassifierPlan, Reading, create_classifier
 from malaria_bench.training.device import Compute
+from malaria_bench.training.run import CLASSIFIER_PLAN, CLASSIFIER_WEIGHTS
 from malaria_bench.training.weights import load_weights, save_weights
 
 Activation = NDArray[np.float32]
-_PLAN, _WEIGHTS = "classifier.json", "classifier.safetensors"
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Diagnoser:
         return self._score([self._read(pixels).evidence for pixels in photos])
 
     def save(self, folder: Path) -> None:
-        save_weights(folder / _WEIGHTS, self.classifier)
-        write_json(folder / _PLAN, self.classifier.plan)
+        save_weights(folder / CLASSIFIER_WEIGHTS, self.classifier)
+        write_json(folder / CLASSIFIER_PLAN, self.classifier.plan)
 
     @torch.inference_mode()
     def _read(self, pixels: Pixels) -> Reading:
@@ -48,9 +48,9 @@ class Diagnoser:
 
 
 def has_diagnoser(folder: Path) -> bool:
-    return (folder / _PLAN).exists()
+    return (folder / CLASSIFIER_PLAN).exists()
 
 
 def load_diagnoser(folder: Path, compute: Compute) -> Diagnoser:
-    classifier = create_classifier(read_json(folder / _PLAN, ClassifierPlan), pretrained=False)
-    return Diagnoser(compute.place(load_weights(folder / _WEIGHTS, classifier)).eval(), compute)
+    classifier = create_classifier(read_json(folder / CLASSIFIER_PLAN, ClassifierPlan), pretrained=False)
+    return Diagnoser(compute.place(load_weights(folder / CLASSIFIER_WEIGHTS, classifier)).eval(), compute)

@@ -89,9 +89,19 @@ def samples_of(split: StoredSplit) -> list[Sample]:
     return list(samples.values())
 
 
+@dataclass(frozen=True)
+class _WithDecoys(Classes):
+    decoys: int = 0
+
+    @property
+    def groups(self) -> list[int]:
+        reported = super().groups[: len(self.names) - self.decoys]
+        return reported + [max(reported) + 1] * self.decoys
+
+
 def with_decoys(classes: Classes, decoys: Sequence[str]) -> Classes:
-    """Decoys come last, and like white cells they are no parasites."""
-    return Classes((*classes.names, *decoys), (*classes.white_cells, *decoys))
+    """Decoys come last. Like white cells they are no parasites, but they are a group of their own."""
+    return _WithDecoys((*classes.names, *decoys), (*classes.white_cells, *decoys), decoys=len(decoys))
 
 
 def of_one_class(boxes: Floats, category: int, *, crowd: bool = False) -> Objects:

@@ -9,6 +9,7 @@ import torch
 from torchvision.ops import batched_nms
 
 from malaria_bench.core.boxes import Flags, Floats, Ints, clip, from_corners, sides
+from malaria_bench.core.labels import Objects
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.models.detector import Detector, Found
 from malaria_bench.training.device import Compute
@@ -30,6 +31,9 @@ class Boxes:
 
     def __getitem__(self, keep: Flags) -> "Boxes":
         return Boxes(self.boxes[keep], self.categories[keep], self.scores[keep])
+
+    def as_objects(self) -> Objects:
+        return Objects(self.boxes, self.categories, np.zeros(len(self.boxes), bool))
 
 
 @dataclass(frozen=True)

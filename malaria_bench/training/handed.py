@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.labels import Classes
-from malaria_bench.core.progress import note
 from malaria_bench.data.budgets import in_budget
 from malaria_bench.data.store import StoredSplit
 from malaria_bench.training.examples import Example, Sample, bare_examples, labelled_examples, samples_of
@@ -27,11 +26,7 @@ class Handed:
         if not self.samples:
             return self.labelled
         photos = [photo for sample in self.samples for photo in sample.photos]
-        measured = [example for example in self.labelled if not stated_sizes[example.dataset]]
-        for name in {photo.dataset for photo in photos} - {example.dataset for example in measured}:
-            if not stated_sizes[name]:
-                note(f"Nothing tells how wide {name}'s parasites are, so the paper's size is assumed: set box_size.")
-        return photos + measured
+        return photos + [example for example in self.labelled if not stated_sizes[example.dataset]]
 
 
 def hand_over(

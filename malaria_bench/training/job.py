@@ -51,7 +51,7 @@ class Job:
     scale: Scale
     provenance: Provenance
     stages: Path  # where stages are shared between runs
-    file_names: Mapping[tuple[str, int], str]  # by dataset and image id, for what is written out
+    file_names: Mapping[tuple[str, int], str]  # the source's, by dataset and image id, for what is written out
     labelled: list[Example] = field(default_factory=list)
     unlabelled: list[Example] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)

@@ -32,12 +32,13 @@ def fit(
     steps_per_epoch: float = 1,
     steps: int | None = None,
     part: Sequence[nn.Module] | None = None,
+    before_step: Callable[[float], None] = lambda _: None,
 ) -> tuple[Network, int]:
     """Train `network` as the stage `name`, and return the running average of its weights and the steps taken.
 
     The stage takes its own `steps` or `span` of the run's, and ends at the latest where `span` does in its time. With
-    `part`, only those modules learn. Each step's randomness comes from the seed and the step's number alone, so a
-    resumed run goes on exactly as an unbroken one would.
+    `part`, only those modules learn. `before_step` is told the stage's progress. Each step's randomness comes from the
+    seed and the step's number alone, so a resumed run goes on exactly as an unbroken one would.
     """
     settings = job.settings
     average = copy.deepcopy(job.compute.place(network)).eval()
@@ -53,6 +54,7 @@ def fit(
         task = bar.add_task(f"Training {name}", total=1)
         while (progress := stage.progress()) < 1:
             rate = optimiser.param_groups[0]["lr"] = settings.learning_rate * rate_factor(progress, settings)
+            before_step(progress)
             rng = stage.seed_step()
             with job.compute.autocast():
                 terms = losses(stage.step, rng)

@@ -26,7 +26,7 @@ def check_enough_pairs(pairs: Sequence[tuple[Example, Example]]) -> None:
 
 
 class Pairs:
-    """Views are unaugmented, and at the detector's scale whatever their magnification.
+    """Views are unaugmented, and as the detector sees them: at its scale, or fitted into `whole_view`.
 
     With a `window`, a view is the square of that side at the photo's middle, where two views overlap most.
     """

@@ -5,13 +5,7 @@ from collections.abc import Sequence
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.examples import Example
 from malaria_bench.training.job import Job
-from malaria_bench.training.working_photo import working_pixels
-
-
-def middle(pixels: Pixels, side: int) -> Pixels:
-    """A copy of the central square, or of as much of it as the photo has."""
-    top, left = (max(0, length - side) // 2 for length in pixels.shape[:2])
-    return pixels[top : top + side, left : left + side].copy()
+from malaria_bench.training.working_photo import middle, working_pixels
 
 
 class PhotoCache:

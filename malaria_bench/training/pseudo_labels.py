@@ -5,20 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from malaria_bench.core.files import read_text, write_bytes
-from malaria_bench.core.labels import Classes, Field, Objects
+from malaria_bench.core.labels import Classes, Field
 from malaria_bench.formats.coco import format_coco, parse_coco
 from malaria_bench.formats.photos import decode
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.examples import Example
 from malaria_bench.training.finder import Boxes, Finder
 from malaria_bench.training.job import Job
+from malaria_bench.training.run import LABELS_FILE
 from malaria_bench.training.stages import in_time
 from malaria_bench.training.working_photo import working_shape
-
-LABELS_FILE = "pseudo-labels.json"
 
 
 def find_in(job: Job, detector: Detector, examples: Sequence[Example], *, until: float = 1.0) -> list[Boxes]:
@@ -35,10 +32,7 @@ def find_in_one(job: Job, finder: Finder, example: Example) -> Boxes:
 def label_with(job: Job, detector: Detector, photos: Sequence[Example], score: float, *, until: float) -> list[Example]:
     """The photos that there was time for, with their detections above `score` as boxes."""
     kept = (found[found.scores > score] for found in find_in(job, detector, photos, until=until))
-    return [
-        replace(photo, objects=Objects(sure.boxes, sure.categories, np.zeros(len(sure.boxes), bool)))
-        for photo, sure in zip(photos, kept, strict=False)
-    ]
+    return [replace(photo, objects=sure.as_objects()) for photo, sure in zip(photos, kept, strict=False)]
 
 
 def write_pseudo_labels(job: Job, labelled: Sequence[Example], photos: Sequence[Example], classes: Classes) -> None:

@@ -18,6 +18,8 @@ from malaria_bench.training.scale import Scale
 from malaria_bench.training.weights import save_weights
 
 RUN_VERSION = 1
+CLASSIFIER_PLAN, CLASSIFIER_WEIGHTS, LABELS_FILE = "classifier.json", "classifier.safetensors", "pseudo-labels.json"
+_METHODS_OWN = (CLASSIFIER_PLAN, CLASSIFIER_WEIGHTS, LABELS_FILE)  # which an abandoned run must not leave to the next
 
 
 class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -88,7 +90,8 @@ class Run:
         write_json(self.record_file, record)
         write_bytes(self.folder / "recipe.toml", recipe)
         if not self._has_checkpoint():
-            self.log_file.unlink(missing_ok=True)
+            for name in (self.log_file.name, *_METHODS_OWN):
+                (self.folder / name).unlink(missing_ok=True)
 
     def finish(self, record: RunRecord, network: nn.Module) -> None:
         save_weights(self.weights_file, network)

@@ -1,7 +1,8 @@
 """How large parasites are in each camera's photos, and so how much to resize them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -17,6 +18,9 @@ from malaria_bench.training.settings import Settings
 SAME_CAMERA = 1.3
 # A camera with fewer boxes than this, in a dataset that has more, borrows its neighbour's measure.
 ENOUGH_BOXES = 5
+
+T = TypeVar("T")
+Guess = Callable[[Sequence[Example]], float]  # a parasite's side in one camera's photos
 
 
 class Camera(msgspec.Struct, frozen=True):
@@ -52,6 +56,11 @@ def fitting_zoom(width: int, height: int, view: tuple[int, int]) -> float:
     return min(max(view) / max(width, height), min(view) / min(width, height))
 
 
+def spread_over(items: Sequence[T], count: int) -> list[T]:
+    """Up to that many, evenly spaced."""
+    return [items[index] for index in np.unique(np.linspace(0, len(items) - 1, count).astype(int))]
+
+
 def group_by_camera(short_sides: Sequence[int]) -> list[list[int]]:
     """Positions in `short_sides`, grouped by similar size."""
     groups: list[list[int]] = []
@@ -67,13 +76,13 @@ def measure_scale(
     classes: Classes,
     nominal_sizes: Mapping[str, float | None],
     settings: Settings,
+    guess: Guess,
 ) -> Scale:
-    """Take the scale from the examples' parasites, or from a dataset's nominal size where they hold none."""
+    """Take the scale from the examples' parasites. Where they hold none, from a dataset's nominal size or a guess."""
     cameras: list[Camera] = []
     for dataset in dict.fromkeys(example.dataset for example in examples):
         own = [example for example in examples if example.dataset == dataset]
-        unmeasured = nominal_sizes[dataset] or settings.ASSUMED_SIZE or settings.shrink_towards
-        cameras += _cameras(dataset, own, classes, unmeasured)
+        cameras += _cameras(dataset, own, classes, nominal_sizes[dataset], guess)
     if view := settings.whole_view:
         fitted = [_fitted_size(camera, examples, view) for camera in cameras]
         return Scale(float(np.median(fitted)), tuple(cameras), view)
@@ -99,13 +108,19 @@ def _fitted_size(camera: Camera, examples: Sequence[Example], view: tuple[int, i
     return camera.object_size * fitting_zoom(typical.width, typical.height, view)
 
 
-def _cameras(dataset: str, examples: list[Example], classes: Classes, nominal: float) -> list[Camera]:
+def _cameras(
+    dataset: str, examples: list[Example], classes: Classes, nominal: float | None, guess: Guess
+) -> list[Camera]:
     short_sides = [min(example.width, example.height) for example in examples]
     groups = group_by_camera(short_sides)
     seen = [_parasite_sides((examples[position] for position in group), classes) for group in groups]
     enough = min(ENOUGH_BOXES, max(map(len, seen), default=0))
     return [
-        Camera(dataset, short_sides[group[len(group) // 2]], float(np.median(sizes)) if len(sizes) else nominal)
+        Camera(
+            dataset,
+            short_sides[group[len(group) // 2]],
+            float(np.median(sizes)) if len(sizes) else nominal or guess([examples[position] for position in group]),
+        )
         for group, sizes in zip(groups, seen, strict=True)
         if len(sizes) >= enough
     ]

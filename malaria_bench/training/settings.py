@@ -1,6 +1,6 @@
 """The settings that every method has. A recipe gives their values."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -18,8 +18,6 @@ _OF_THE_EFFORT = ("steps", "max_time", "precision")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    ASSUMED_SIZE: ClassVar[float | None] = None  # of a parasite, where nothing tells it
-
     # The network
     detector: str
     detector_size: Literal["small", "full"] = "small"

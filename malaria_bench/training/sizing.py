@@ -13,8 +13,8 @@ from malaria_bench.core.labels import Classes
 from malaria_bench.core.progress import note, track
 from malaria_bench.formats.photos import MAX_PIXELS, Pixels, resize
 from malaria_bench.training.finder import Boxes, Finder
-from malaria_bench.training.scale import Camera, Scale, fitting_zoom, group_by_camera
-from malaria_bench.training.working_photo import working_shape
+from malaria_bench.training.scale import Camera, Scale, fitting_zoom, group_by_camera, spread_over
+from malaria_bench.training.working_photo import middle, working_shape
 
 PROBED_PHOTOS = 6
 BEST_PER_PHOTO = 3
@@ -73,12 +73,12 @@ class ScaledFinder:
         return width, height
 
     def _probe(self, photos: list[Photo]) -> float:
-        few = [photos[index] for index in np.unique(np.linspace(0, len(photos) - 1, PROBED_PHOTOS).astype(int))]
-        middle = photos[len(photos) // 2]
-        familiar = _size_for(middle, self.scale.cameras)
+        few = spread_over(photos, PROBED_PHOTOS)
+        typical = photos[len(photos) // 2]
+        familiar = _size_for(typical, self.scale.cameras)
         anchor, smallest = familiar or self.scale.working_size, max(8, self.scale.working_size / MOST_ENLARGED)
         trials = anchor * math.sqrt(2) ** np.arange(-12, 13)
-        trials = trials[(trials == anchor) | ((trials >= smallest) & (trials <= middle.short_side / FEWEST_ACROSS))]
+        trials = trials[(trials == anchor) | ((trials >= smallest) & (trials <= typical.short_side / FEWEST_ACROSS))]
         found = [self._try_sizes(photo, trials) for photo in track(few, "Finding the scale")]
         confidence = np.array(
             [self._confidence(*trial) for trial in zip(zip(*found, strict=True), trials, strict=True)]
@@ -86,7 +86,8 @@ class ScaledFinder:
         if familiar:
             confidence[trials == anchor] *= DISPLACE
         size = float(trials[confidence.argmax()]) if confidence.any() else anchor
-        note(f"Taking parasites to be {size:.0f} px wide in {middle.width}×{middle.height} photos (see --object-size).")
+        where = f"{typical.width}×{typical.height} photos"
+        note(f"Taking parasites to be {size:.0f} px wide in {where} (see --object-size).")
         return size
 
     def _try_sizes(self, photo: Photo, sizes: Floats) -> list[Boxes]:
@@ -94,8 +95,7 @@ class ScaledFinder:
         pixels, found = photo.load((photo.width, photo.height)), []
         for size in sizes:
             side = round(PROBED_SIDE * size / self.scale.working_size)
-            top, left = (max(0, (length - side) // 2) for length in pixels.shape[:2])
-            part = pixels[top : top + side, left : left + side]
+            part = middle(pixels, side)
             found.append(self.find(Photo(part.shape[1], part.shape[0], partial(resize, part)), size))
         return found
 

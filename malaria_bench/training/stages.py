@@ -16,15 +16,14 @@ from malaria_bench.core.progress import note, track
 from malaria_bench.training.job import Job
 
 T = TypeVar("T")
-FEWEST_ITEMS = 8
 Span = tuple[float, float]  # a stage's part of the run's steps or time, from 0 to 1
 WHOLE_RUN: Span = (0.0, 1.0)
 
 
-def in_time(job: Job, until: float, items: Sequence[T], description: str) -> Iterator[T]:
+def in_time(job: Job, until: float, items: Sequence[T], description: str, fewest: int = 8) -> Iterator[T]:
     """The items, or as many as there is time for before that share of the run's limit."""
     for done, item in enumerate(track(items, description)):
-        if done >= FEWEST_ITEMS and job.time_limit and job.clock.seconds > until * job.time_limit:
+        if done >= fewest and job.time_limit and job.clock.seconds > until * job.time_limit:
             note(f"{description}: time ran out after {done:,} of {len(items):,}.")
             return
         yield item

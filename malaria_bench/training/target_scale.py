@@ -8,15 +8,11 @@ import numpy as np
 
 from malaria_bench.core.boxes import Floats
 from malaria_bench.core.progress import note
-from malaria_bench.formats.photos import decode
-from malaria_bench.training.cell_size import width_profile, width_ratio
+from malaria_bench.training.cell_size import MEASURED_PHOTOS, photo_profile, width_ratio
 from malaria_bench.training.examples import Example
 from malaria_bench.training.job import Job
-from malaria_bench.training.scale import Camera, Scale, group_by_camera, scale_for
-from malaria_bench.training.working_photo import working_shape
+from malaria_bench.training.scale import Camera, Scale, group_by_camera, scale_for, spread_over
 
-MEASURED_PHOTOS = 12  # of the source, and of each of the target's cameras
-MEASURED_SIDE = 768  # a photo's short side is shrunk to this
 _UNIT = 64  # source photos are compared as if their parasites were this wide
 
 
@@ -41,7 +37,7 @@ def with_target(job: Job, photos: Sequence[Example], nominal_sizes: Mapping[str,
 
 
 def _measure(job: Job, photos: Sequence[Example], short_side: int, reference: Floats) -> float:
-    ratio = width_ratio(np.sum([*map(_profile, _few(photos))], axis=0), reference)
+    ratio = width_ratio(np.sum([*map(photo_profile, spread_over(photos, MEASURED_PHOTOS))], axis=0), reference)
     like = job.scale.cameras[0]
     # Photos that show no cells are taken to show as much of a film as the source's do.
     size = round(_UNIT * ratio if ratio else like.object_size * short_side / like.short_side, 1)
@@ -52,15 +48,7 @@ def _measure(job: Job, photos: Sequence[Example], short_side: int, reference: Fl
 
 def _source_profile(job: Job) -> Floats:
     def profile(photo: Example) -> Floats:
-        return _profile(photo, _UNIT / job.scale.nearest(photo.dataset, min(photo.width, photo.height)).object_size)
+        size = job.scale.nearest(photo.dataset, min(photo.width, photo.height)).object_size
+        return photo_profile(photo, _UNIT / size)
 
-    return np.sum([*map(profile, _few(job.labelled))], axis=0)
-
-
-def _few(photos: Sequence[Example]) -> list[Example]:
-    return [photos[index] for index in np.unique(np.linspace(0, len(photos) - 1, MEASURED_PHOTOS).astype(int))]
-
-
-def _profile(photo: Example, enlarged: float = 1.0) -> Floats:
-    zoom = min(1.0, MEASURED_SIDE / min(photo.width, photo.height))
-    return width_profile(decode(photo.read(), working_shape(photo.width, photo.height, zoom)), zoom / enlarged)
+    return np.sum([*map(profile, spread_over(job.labelled, MEASURED_PHOTOS))], axis=0)

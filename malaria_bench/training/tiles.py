@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from malaria_bench.core.boxes import Floats, Ints, centres
+from malaria_bench.core.boxes import Floats, Ints, centres, to_corners
 from malaria_bench.core.labels import Objects
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.augment import cut_tile, mirror, random_pose, restain
@@ -20,6 +20,7 @@ PHOTOS_PER_STEP = 4  # while the pool fills, so that training starts at once
 FEWEST_SWAPS = 0.5  # per step, once it is full and photos remain
 STAIN_SPOTS = 40
 OFF_CENTRE = 0.35
+KNOWN_STEP, MOSTLY_KNOWN = 16, 0.75
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class _Photo:
     pixels: Pixels
     objects: Objects
     stain_spots: Floats
+    known: Floats  # the corners of the part that can give a loss
 
 
 class Tiles:
@@ -41,13 +43,17 @@ class Tiles:
         self.shapes = [working_shape(each.width, each.height, scale.zoom(each)) for each in self.examples]
         mean_bytes = 3 * np.mean([width * height for width, height in self.shapes])
         self.capacity = min(len(examples), max(1, int(settings.photo_memory_mb * 2**20 / mean_bytes)))
+        views = [
+            1 if settings.whole_view else max(1, width * height / settings.tile**2) for width, height in self.shapes
+        ]
+        self.steps_per_epoch = sum(views) / settings.batch
         # A run of known length reaches every photo. Under a time limit, decoding must leave time to learn.
-        self.steps_per_epoch = len(examples) / settings.batch
         length = 0 if settings.max_time else settings.steps or self.steps_per_epoch
         needed = (len(examples) - self.capacity) / length if length else 0
         self.swaps = max(FEWEST_SWAPS, needed) if self.capacity < len(examples) else 0
         self.object_weights = _object_weights([example.objects for example in self.examples])
         self.photo_weights = np.array([weights.sum() for weights in self.object_weights])
+        self.categories = max(int(example.objects.categories.max(initial=0)) for example in examples)
         self.decoded: dict[int, _Photo] = {}
 
     def pool(self, step: int) -> Ints:
@@ -93,7 +99,7 @@ class Tiles:
         photo = self._photo(int(rng.choice(pool)))
         if kind < self.settings.object_share + self.settings.stain_share and len(photo.stain_spots):
             return photo, photo.stain_spots[int(rng.random() ** 2 * len(photo.stain_spots))]
-        return photo, rng.random(2) * photo.pixels.shape[1::-1]
+        return photo, photo.known[:2] + rng.random(2) * (photo.known[2:] - photo.known[:2])
 
     def _photo(self, index: int) -> _Photo:
         if index not in self.decoded:
@@ -101,8 +107,23 @@ class Tiles:
             pixels = working_pixels(example, self.scale, self.settings)
             boxes = example.objects.boxes * np.tile(np.divide(shape, (example.width, example.height)), 2)
             objects = Objects(boxes, example.objects.categories, example.objects.crowd)
-            self.decoded[index] = _Photo(pixels, objects, stain_spots(pixels))
+            left, top, right, bottom = known = known_part(objects, shape, self.categories)
+            spots = stain_spots(pixels[top:bottom, left:right]) + known[:2]
+            self.decoded[index] = _Photo(pixels, objects, spots, np.array(known, float))
         return self.decoded[index]
+
+
+def known_part(objects: Objects, shape: tuple[int, int], categories: int) -> tuple[int, int, int, int]:
+    """The whole photo, unless crowds of every class hide much of it, as in a wide view with a narrow one's boxes."""
+    crowds, (width, height) = objects[objects.crowd], shape
+    xs, ys = np.arange(0, width, KNOWN_STEP) + 0.5, np.arange(0, height, KNOWN_STEP)[:, None] + 0.5
+    hidden = np.zeros((max(categories, 1), len(ys), len(xs)), bool)
+    for (left, top, right, bottom), category in zip(to_corners(crowds.boxes), crowds.categories, strict=True):
+        hidden[category - 1] |= (left <= xs) & (xs <= right) & (top <= ys) & (ys <= bottom)
+    rows, columns = (KNOWN_STEP * cells for cells in np.nonzero(~hidden.all(axis=0)))
+    if not 0 < len(rows) < MOSTLY_KNOWN * hidden[0].size:
+        return 0, 0, width, height
+    return columns.min(), rows.min(), min(columns.max() + KNOWN_STEP, width), min(rows.max() + KNOWN_STEP, height)
 
 
 def stain_spots(pixels: Pixels) -> Floats:

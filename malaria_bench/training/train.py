@@ -14,6 +14,7 @@ from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.core.progress import note
 from malaria_bench.data.budgets import check_budget
 from malaria_bench.data.store import StoredDataset, StoredSplit, open_dataset
+from malaria_bench.training.cell_size import guess_size
 from malaria_bench.training.device import choose_compute
 from malaria_bench.training.examples import bare_examples, merge_classes
 from malaria_bench.training.finder import Finder
@@ -102,7 +103,7 @@ def _train(
     if target_split:
         check_classes(classes, target_split)
     handed = hand_over(recipe.name, supervision, splits, target_split, classes, budget, draw)
-    every = [*splits, *filter(None, [target_split])]
+    every = filter(None, [*splits, target_split])
     nominal_sizes = {split.used.name: settings.stated_size(split.object_size) for split in every}
     compute = choose_compute(settings.device, settings.precision)
     provenance = Provenance(
@@ -122,18 +123,17 @@ def _train(
     # Validation boxes are labels too, and only the full budget has paid for them.
     boxed = {example.dataset for example in handed.labelled} if budget == 100 else set()
     validation = _annotated_validation([each for each in (*sources, target) if each and each.name in boxed])
+    scaled_by = handed.scaled_by(nominal_sizes) or bare_examples(splits[0])
     job = Job(
         run=run,
         settings=settings,
         seed=seed,
         compute=compute,
         classes=classes,
-        scale=measure_scale(
-            handed.scaled_by(nominal_sizes) or bare_examples(splits[0]), classes, nominal_sizes, settings
-        ),
+        scale=measure_scale(scaled_by, classes, nominal_sizes, settings, guess_size),
         provenance=provenance,
         stages=stages,
-        file_names={(split.used.name, each.image_id): each.file_name for split in every for each in split.fields},
+        file_names={(split.used.name, each.image_id): each.file_name for split in splits for each in split.fields},
         time_limit=settings.max_time and settings.max_time * (1 - TIME_SHARE * (budget == 100)),
         **vars(handed),
     )

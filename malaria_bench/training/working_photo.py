@@ -49,3 +49,9 @@ def pad(pixels: Pixels, shape: tuple[int, int] | None = None) -> Pixels:
     wide, high = (side + -side % ALIGNMENT for side in shape or (width, height))
     padded = cv2.copyMakeBorder(pixels, 0, high - height, 0, wide - width, cv2.BORDER_CONSTANT, value=PADDING)
     return np.asarray(padded, np.uint8)
+
+
+def middle(pixels: Pixels, side: int) -> Pixels:
+    """A copy of the central square, or of as much of it as the photo has."""
+    top, left = (max(0, length - side) // 2 for length in pixels.shape[:2])
+    return pixels[top : top + side, left : left + side].copy()

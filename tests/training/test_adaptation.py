@@ -180,3 +180,11 @@ def test_the_teachers_labels_are_learnt_and_survive_a_resume(views, monkeypatch)
         with pytest.raises(KeyboardInterrupt):
             adapt("mean-teacher", views, **settings)
     assert weights(adapt("mean-teacher", views, **settings)) == weights(whole)
+
+
+@pytest.mark.parametrize("detector", ["retinanet", "fcos", "yolov3"])
+@pytest.mark.parametrize("recipe", ["contrastive", "mean-teacher", "registered"])
+def test_any_detector_will_do(recipe, detector, views):
+    run = adapt(recipe, views, detector=detector, backbone="test_resnet")
+    found = malaria_bench.predict(run, data=TARGET, out="found.json", root=views)
+    assert 0 <= malaria_bench.evaluate(found, TARGET, root=views)["ap50"] <= 1

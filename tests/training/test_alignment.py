@@ -177,6 +177,7 @@ def adapt(m5_root):
         ("strong-weak", "alignment_weight"),
         ("prototype-alignment", "alignment_weight"),
         ("triplet", "pair_weight"),
+        ("contrastive", "contrastive_weight"),
     ],
 )
 def test_the_losses_change_the_detector(recipe, weight, adapt):

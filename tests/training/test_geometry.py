@@ -1,5 +1,6 @@
 """Tiles, windows and scale, against marks whose places are known."""
 
+import json
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -16,12 +17,13 @@ from malaria_bench.core.labels import Classes, Objects
 from malaria_bench.data.store import open_dataset
 from malaria_bench.models.detector import Found
 from malaria_bench.training.augment import cut_tile, random_pose
+from malaria_bench.training.cell_size import guess_size
 from malaria_bench.training.device import choose_compute
 from malaria_bench.training.examples import Example, labelled_examples
 from malaria_bench.training.finder import Finder, spans
 from malaria_bench.training.recipes import resolve_recipe
 from malaria_bench.training.scale import measure_scale
-from malaria_bench.training.tiles import Tiles
+from malaria_bench.training.tiles import Tiles, known_part
 from malaria_bench.training.working_photo import balance
 from tests.training.quick import rebuild
 
@@ -86,7 +88,7 @@ def test_balance_undoes_a_coloured_lamp_whatever_the_black_surround():
 
 def scale_of(*photos, nominal=None):
     examples = [Example("d", short * 4 // 3, short, bytes, boxes) for short, boxes in photos]
-    scale = measure_scale(examples, THICK, {"d": nominal}, resolve_recipe("vanilla").settings)
+    scale = measure_scale(examples, THICK, {"d": nominal}, resolve_recipe("vanilla").settings, lambda _: 20)
     return [scale.zoom(example) for example in examples]
 
 
@@ -113,7 +115,7 @@ def test_white_cells_that_nobody_boxed_are_ignored_not_background(root, tmp_path
 def test_a_pool_smaller_than_the_data_stays_bounded_and_reaches_every_photo(root):
     examples = labelled_examples(open_dataset("thick", root).split("train"), THICK, 100, 0)
     settings = resolve_recipe("vanilla", overrides={"photo_memory_mb": 2, "batch": 8, "tile": 32}).settings
-    tiles = Tiles(examples, measure_scale(examples, THICK, {"thick": None}, settings), settings, 0)
+    tiles = Tiles(examples, measure_scale(examples, THICK, {"thick": None}, settings, guess_size), settings, 0)
     seen = set()
     for step in range(4 * len(examples)):
         tiles.batch(step, np.random.default_rng(step))
@@ -125,7 +127,7 @@ def test_a_pool_smaller_than_the_data_stays_bounded_and_reaches_every_photo(root
 def test_a_run_of_known_length_passes_all_of_a_large_dataset_through_the_pool():
     examples = [Example("d", 2560, 2160, bytes, objects([[0, 0, 42, 42]]))] * 20_000
     settings = resolve_recipe("vanilla").settings
-    tiles = Tiles(examples, measure_scale(examples, THICK, {"d": None}, settings), settings, 0)
+    tiles = Tiles(examples, measure_scale(examples, THICK, {"d": None}, settings, guess_size), settings, 0)
     assert len(np.unique(np.concatenate([tiles.pool(step) for step in range(settings.steps + 1)]))) == 20_000
 
 
@@ -138,3 +140,20 @@ def test_white_cells_under_another_name_are_not_ignored(root):
     split = open_dataset("thick", root).split("train")
     joined = Classes(("parasite", "wbc", "leukocyte"), white_cells=("leukocyte",))
     assert not any(example.objects.crowd.any() for example in labelled_examples(split, joined, 100, 0))
+
+
+def test_tiles_keep_to_the_part_of_a_wide_view_that_has_boxes():
+    strips = np.array([[0, 0, 320, 640], [480, 0, 160, 640], [0, 0, 640, 160], [0, 320, 640, 320]], float)
+    hidden = Objects(np.tile(strips, (2, 1)), np.repeat([1, 2], 4), np.ones(8, bool))
+    assert known_part(hidden, (640, 640), 2) == (320, 160, 480, 320)
+    assert known_part(hidden[:4], (640, 640), 2) == (0, 0, 640, 640)
+
+
+@pytest.mark.parametrize(("name", "side"), [("iml", 89), ("thick-species", 14)])
+def test_a_parasites_size_is_guessed_from_real_films(name, side, shared_data):
+    images = json.loads((shared_data / name / "train.json").read_text())["images"]
+    photos = [
+        Example(name, each["width"], each["height"], (shared_data / name / each["file_name"]).read_bytes, Objects())
+        for each in images
+    ]
+    assert guess_size(photos) == pytest.approx(side, rel=0.25)

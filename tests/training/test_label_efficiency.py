@@ -1,4 +1,5 @@
 import json
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -6,9 +7,12 @@ from pycocotools.coco import COCO
 from safetensors.torch import load_file
 
 import malaria_bench
+from malaria_bench.core.labels import Classes
 from malaria_bench.data.budgets import in_budget
 from malaria_bench.data.store import open_dataset
-from malaria_bench.training import stages
+from malaria_bench.training import job, stages
+from malaria_bench.training.detectors import DETECTORS
+from malaria_bench.training.examples import with_decoys
 from tests.training.quick import QUICK, rebuild, record, weights
 
 # An untrained classifier is sure of nothing, so every positive photo is let through.
@@ -125,3 +129,47 @@ def test_milca_names_what_its_data_lacks(train, root, tmp_path):
         train("milca", "a", rebuild(root, tmp_path, all_positive, "positive"), budget=0)
     with pytest.raises(malaria_bench.InputError, match="--classes"):
         train("milca", "b", rebuild(root, tmp_path, two_species, "species"), budget=0)
+
+
+@pytest.mark.parametrize("detector", [name for name in DETECTORS if name != "fast"])
+@pytest.mark.parametrize("recipe", ["milca", "semisl"])
+def test_any_detector_will_do(recipe, detector, train, root):
+    run = train(recipe, "run", settings={"detector": detector, "backbone": "test_resnet"}, budget=25)
+    out = malaria_bench.predict(run, data="thick", out="test.json", root=root)
+    assert 0 <= malaria_bench.evaluate(out, "thick", root=root)["ap50"] <= 1
+
+
+@pytest.mark.parametrize(("recipe", "budget", "share"), [("milca", 0, 0.86), ("milca", 25, 1), ("semisl", 25, 1)])
+def test_all_stages_together_keep_to_the_time_limit(recipe, budget, share, root, monkeypatch):
+    ticks = count()  # a clock that moves whenever it is read
+    monkeypatch.setattr(job, "monotonic", lambda: next(ticks))
+    settings = {key: value for key, value in SETTINGS[recipe].items() if key != "steps"}
+    run = malaria_bench.train(recipe, "thick", "run", budget=budget, max_time=300, settings=settings, root=root)
+    assert record(run)["provenance"]["train_seconds"] == pytest.approx(300 * share, abs=15)
+
+
+def test_milca_learns_to_find_drawn_parasites_from_diagnoses_alone(root):
+    settings = {"steps": 400, "batch": 6, "bootstrap_rounds": 1, "box_size": 20}
+    run = malaria_bench.train("milca", "thick", "run", budget=0, settings=settings, root=root)
+    out = malaria_bench.predict(run, data="thick", out="test.json", root=root)
+    assert malaria_bench.evaluate(out, "thick", root=root)["ap_by_iou"]["0.30"] > 0.4
+    assert {row["category_id"] for row in json.loads(out.read_text()) if row["score"] > 0.3} == {1}  # no white cell
+
+
+def test_a_classifier_that_is_sure_of_nothing_still_gives_boxes(train):
+    labels = stage_folders(train("milca", "run", settings={"icam_start_score": 1}, budget=0))["milca-cam-labels"]
+    assert COCO(labels / "pseudo-labels.json").getAnnIds(catIds=1)
+
+
+def test_an_abandoned_runs_classifier_does_not_score_the_next(train, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("malaria_bench.methods.milca.pipeline.label_by_cam", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            train("milca", "run", settings={"diagnose_by": "classifier"}, budget=0)
+    assert Path("run/classifier.json").exists()
+    assert not (train("milca", "run", budget=0) / "classifier.json").exists()
+
+
+def test_artefacts_do_not_share_the_white_cells_map():
+    assert with_decoys(Classes(("parasite", "wbc")), ["artefact"]).groups == [0, 1, 2]
+    assert with_decoys(Classes(("parasite",)), ["artefact"]).groups == [0, 1]

@@ -43,7 +43,7 @@ def test_every_recipe_gives_a_valid_submission(recipe, preset, cli, root, m5_roo
 
 
 def test_epochs_count_passes_over_the_photos(root):
-    settings = {key: value for key, value in QUICK.items() if key != "steps"} | {"epochs": 2}
+    settings = {key: value for key, value in QUICK.items() if key != "steps"} | {"epochs": 2, "whole_view": [64, 64]}
     run = malaria_bench.train("vanilla", "thick", "run", settings=settings, root=root)
     photos = sum(field.annotated for field in open_dataset("thick", root).split("train").fields)
     assert json.loads((run / "log.jsonl").read_text().splitlines()[0])["step"] == math.ceil(2 * photos / QUICK["batch"])
@@ -196,6 +196,8 @@ def test_unreachable_weights_are_an_error_and_a_random_start_can_follow(quick_tr
         (["--set=learning_rat=1"], "Did you mean 'learning_rate'"),
         (["--set=tile"], "KEY=VALUE"),
         (["--set=backbone=resnet0"], "not a timm network"),
+        (["--set=backbone=swin_tiny_patch4_window7_224"], "photos of any size"),
+        (["--target=thick"], "takes no --target"),
         (["--set=device=abacus"], "not available"),
         (["--set=learning_rate=1e8", "--set=steps=30"], "stopped being finite"),
     ],

@@ -25,7 +25,7 @@ from malaria_bench.training.photo_cache import PhotoCache
 from malaria_bench.training.stages import Span, in_time
 from malaria_bench.training.working_photo import working_pixels
 
-BagLogit = Callable[[int, float, np.random.Generator], Tensor]  # of a sample, at a share of the schedule
+BagLogit = Callable[[int, np.random.Generator], Tensor]  # of a sample
 
 
 def in_turn(samples: Sequence[Sample]) -> list[tuple[int, Example]]:
@@ -39,7 +39,7 @@ class Bags(ABC):
     samples: list[Sample]
 
     def __init__(self, job: Job, settings: MilcaSettings) -> None:
-        self.settings = settings
+        self.settings, self.progress = settings, 0.0
         self.job = job.changed(
             optimiser=settings.bag_optimiser,
             learning_rate=settings.bag_learning_rate,
@@ -60,13 +60,16 @@ class Bags(ABC):
         steps = max(fewest, math.ceil(settings.bag_epochs * len(chosen) / settings.bag_batch))
         steps = min(steps, settings.steps or steps)
 
-        def losses(step: int, rng: np.random.Generator) -> dict[str, Tensor]:
+        def losses(_: int, rng: np.random.Generator) -> dict[str, Tensor]:
             batch = rng.choice(chosen, min(settings.bag_batch, len(chosen)), replace=False).tolist()
-            logits = torch.stack([logit(index, step / steps, rng) for index in batch])
+            logits = torch.stack([logit(index, rng) for index in batch])
             labels = logits.new_tensor([self.samples[index].label for index in batch])
             return {"diagnosis": functional.binary_cross_entropy_with_logits(logits, labels)}
 
-        return fit(self.job, name, network, losses, span=span, steps=steps)[0]
+        return fit(self.job, name, network, losses, span=span, steps=steps, before_step=self._keep_progress)[0]
+
+    def _keep_progress(self, progress: float) -> None:
+        self.progress = progress
 
 
 class TileBags(Bags):
@@ -81,7 +84,7 @@ class TileBags(Bags):
     def train(self, name: str, chosen: Sequence[int], span: Span) -> BagClassifier:
         classifier = copy.deepcopy(self.untrained)
 
-        def logit(index: int, _: float, rng: np.random.Generator) -> Tensor:
+        def logit(index: int, rng: np.random.Generator) -> Tensor:
             photos = rng.permutation(self._photos_of(index))[: self.settings.bag_size].tolist()
             return classifier(self.job.compute.images(np.stack([self._tile(photo, rng) for photo in photos])))
 
@@ -144,8 +147,8 @@ class SpotBags(Bags):
         torch.manual_seed(self.job.seed)
         head = self.untrained.new_head()
 
-        def logit(index: int, progress: float, _: np.random.Generator) -> Tensor:
-            narrowed = (self.settings.bag_top_k / self.FIRST_TOP_K) ** min(1.0, progress / self.NARROWED_AT)
+        def logit(index: int, _: np.random.Generator) -> Tensor:
+            narrowed = (self.settings.bag_top_k / self.FIRST_TOP_K) ** min(1.0, self.progress / self.NARROWED_AT)
             return self._logit(head, index, round(self.FIRST_TOP_K * narrowed))
 
         trained = self._fit(name, head, logit, chosen, span, self.FEWEST_STEPS)

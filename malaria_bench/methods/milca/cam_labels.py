@@ -4,11 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import cv2
+import msgspec
 import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats, clip
 from malaria_bench.core.files import write_bytes
 from malaria_bench.core.labels import Objects
+from malaria_bench.core.progress import note
 from malaria_bench.formats.overlay import category_colours, draw_boxes
 from malaria_bench.formats.photos import Pixels, encode
 from malaria_bench.methods.milca.bags import in_turn
@@ -22,35 +24,45 @@ from malaria_bench.training.stages import in_time
 from malaria_bench.training.working_photo import working_pixels
 
 PICTURES = 24  # of each kind
+BEST_FEW = 16
 
 
 def label_by_cam(job: Job, settings: MilcaSettings, diagnoser: Diagnoser, until: float) -> list[Example]:
     labeller = _Labeller(job, settings, diagnoser)
     diagnosed = [sample for sample in job.samples if sample.label is not None]
-    labelled = []
-    for index, photo in in_time(job, until, in_turn(diagnosed), "Finding boxes"):
-        pixels = working_pixels(photo, job.scale, settings)
-        label = labeller.positive if diagnosed[index].label else labeller.negative
-        if (objects := label(photo, pixels)) is not None:
-            stretch = np.tile(np.divide((photo.width, photo.height), pixels.shape[1::-1]), 2)
-            boxes = clip(objects.boxes * stretch, photo.width, photo.height).round(1)
-            labelled.append(replace(photo, objects=replace(objects, boxes=boxes)))
+    queue = in_time(job, until, in_turn(diagnosed), "Finding boxes")
+    labelled = [each for index, photo in queue if (each := labeller.label(photo, bool(diagnosed[index].label)))]
+    if labeller.passed_over and not labeller.drawn["icam"]:
+        note("No photo scored above icam_start_score, so the best few are used. More time may help the classifier.")
+        best = sorted(labeller.passed_over, key=lambda each: -each[0])[:BEST_FEW]
+        lenient = _Labeller(job, msgspec.structs.replace(settings, icam_start_score=0, min_activation=0), diagnoser)
+        labelled += [each for _, photo in best if (each := lenient.label(photo, positive=True))]
     return labelled
 
 
 @dataclass
 class _Labeller:
-    """Gives boxes in working pixels, or None for a photo that is to be left out."""
-
     job: Job
     settings: MilcaSettings
     diagnoser: Diagnoser
     drawn: Counter[str] = field(default_factory=Counter)
+    passed_over: list[tuple[float, Example]] = field(default_factory=list)
 
-    def positive(self, photo: Example, pixels: Pixels) -> Objects | None:
+    def label(self, photo: Example, positive: bool) -> Example | None:
+        """None for a photo of a positive sample that shows too little."""
+        pixels = working_pixels(photo, self.job.scale, self.settings)
+        objects = (self._parasites if positive else self._artefacts)(photo, pixels)
+        if objects is None:
+            return None
+        stretch = np.tile(np.divide((photo.width, photo.height), pixels.shape[1::-1]), 2)
+        boxes = clip(objects.boxes * stretch, photo.width, photo.height).round(1)
+        return replace(photo, objects=replace(objects, boxes=boxes))
+
+    def _parasites(self, photo: Example, pixels: Pixels) -> Objects | None:
         settings, parasite = self.settings, self.job.classes.parasites[0]
         score, first = self.diagnoser.look(pixels)
-        if score <= settings.icam_start_score:
+        if score < settings.icam_start_score:
+            self.passed_over.append((score, photo))
             return None
         rounds, stop, decay = settings.icam_rounds, settings.icam_stop_score, settings.icam_decay
         total = icam(pixels, first, self.diagnoser.look, rounds=rounds, stop_score=stop, decay=decay)
@@ -64,7 +76,7 @@ class _Labeller:
         self._draw("icam", photo, pixels, total, objects)
         return objects
 
-    def negative(self, photo: Example, pixels: Pixels) -> Objects:
+    def _artefacts(self, photo: Example, pixels: Pixels) -> Objects:
         if not self.settings.hard_negatives:
             return Objects()
         _, activation = self.diagnoser.look(pixels)

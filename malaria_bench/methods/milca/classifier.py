@@ -8,16 +8,16 @@ import torch
 
 from malaria_bench.core.files import write_json
 from malaria_bench.core.progress import note
+from malaria_bench.data.splits import FOLDS
 from malaria_bench.methods.milca.bags import Bags, SpotBags, TileBags
 from malaria_bench.methods.milca.settings import MilcaSettings
-from malaria_bench.models.bag_classifiers import ClassifierPlan, SpotClassifier, TileClassifier
+from malaria_bench.models.bag_classifiers import ClassifierPlan, TileClassifier, create_classifier
 from malaria_bench.scoring.clinical import LOW_PARASITEMIA, roc_auc
 from malaria_bench.training.diagnosis import Diagnoser
 from malaria_bench.training.examples import Sample
 from malaria_bench.training.job import Job
 from malaria_bench.training.stages import Span, in_time
 
-FOLDS = 3
 READING_SHARE = 0.6  # of the stage, at most, where features are stored
 
 
@@ -40,7 +40,7 @@ def _bags(job: Job, settings: MilcaSettings, until: float) -> tuple[Bags, float]
     diagnosed = [sample for sample in job.samples if sample.label is not None]
     torch.manual_seed(job.seed)
     with job.clock.paused():
-        untrained = (TileClassifier if plan.pooling == "max" else SpotClassifier)(plan, pretrained=settings.pretrained)
+        untrained = create_classifier(plan, pretrained=settings.pretrained)
     if isinstance(untrained, TileClassifier):
         return TileBags(job, settings, diagnosed, untrained), 0.0
     return SpotBags(job, settings, diagnosed, untrained, until * READING_SHARE), until * READING_SHARE
@@ -53,7 +53,7 @@ def _validate(job: Job, bags: Bags, fold: int, span: Span) -> dict[str, Any]:
         return {"auc": None}
     classifier = bags.train(f"fold-{fold}", others, (span[0], span[1] - (span[1] - span[0]) / 4))
     shuffled = np.random.default_rng(0).permutation(held).tolist()
-    scores = [bags.score(classifier, index) for index in in_time(job, span[1], shuffled, f"Scoring fold {fold}")]
+    scores = [bags.score(classifier, index) for index in in_time(job, span[1], shuffled, f"Scoring fold {fold}", 1)]
     return _figures([bags.samples[index] for index in shuffled[: len(scores)]], np.array(scores))
 
 

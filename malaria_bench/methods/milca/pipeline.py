@@ -1,4 +1,4 @@
-"""MILCA's stages in order. All but the last see no box, so every budget and draw shares them."""
+"""MILCA's stages in order. All but the last see no box, so budgets and draws at one scale share them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -28,13 +28,13 @@ from malaria_bench.training.pseudo_labels import (
 from malaria_bench.training.run import Run
 from malaria_bench.training.shared import shared_stage
 from malaria_bench.training.stages import Span
-from malaria_bench.training.supervised import fit_boxes, new_detector
-from malaria_bench.training.tiles import Tiles
+from malaria_bench.training.supervised import fit_boxes, new_detector, stage_tiles
 from malaria_bench.training.weights import load_weights, save_weights
 
 ARTEFACT = "artefact"
 # The share of the run by which each stage has ended at the latest. What one leaves of its time, the next gets.
 CLASSIFIER_END, CAM_END, WEAK_END = 0.25, 0.5, 0.86
+FINE_TUNING = (WEAK_END, 1.0)
 LABELLING_SHARE = 0.5  # of a bootstrapping round, at most
 # A stage is keyed by every setting but those that only later stages read, named here by how they begin.
 _FROM_FINE_TUNING = ("fine_tune", "rehearse", "diagnose_by")
@@ -109,10 +109,7 @@ class _WeakStages:
         return load_weights(Run(weights).weights_file, detector) if weights else detector
 
     def read(self, labels: Path) -> list[Example]:
-        """Nobody has looked for white cells in these photos."""
-        classes = self.job.classes
-        white_cells = [category for category in classes.scored if category not in classes.parasites]
-        return [ignoring(example, white_cells) for example in read_pseudo_labels(labels, self._photos)]
+        return read_pseudo_labels(labels, self._photos)
 
     def _stage(self, name: str, later: Sequence[str], make: Callable[[Job], None], **more: Any) -> Path:
         earlier = {key: value for key, value in self.settings.recorded().items() if not key.startswith(tuple(later))}
@@ -136,18 +133,20 @@ def _fine_tune(job: Job, settings: MilcaSettings, detector: Detector, pseudo: li
     decoys = range(len(job.classes.names) + 1, len(detector.blueprint.classes.names) + 1)
     expert = [ignoring(example, decoys) for example in job.labelled]
     boxed = {(example.dataset, example.image_id) for example in expert}
-    rest = [example for example in pseudo if (example.dataset, example.image_id) not in boxed]
+    # Pseudo-labels hold no white cells, and must not contradict the boxes that now teach them.
+    white_cells = [category for category in job.classes.scored if category not in job.classes.parasites]
+    rest = [ignoring(example, white_cells) for example in pseudo if (example.dataset, example.image_id) not in boxed]
     rehearsal = None
     if settings.rehearse and rest:
         job = job.changed(batch=max(1, settings.batch // 2))
         rehearsal = _rehearsal(job, detector, rest)
     heads_only = settings.fine_tune == "heads"
-    return fit_boxes(job, "fine-tuning", detector, expert, span=(WEAK_END, 1), heads_only=heads_only, extra=rehearsal)
+    return fit_boxes(job, "fine-tuning", detector, expert, span=FINE_TUNING, heads_only=heads_only, extra=rehearsal)
 
 
 def _rehearsal(job: Job, detector: Detector, examples: list[Example]) -> StepLosses:
     """A few boxes alone would make the detector forget the many parasites that it has seen."""
-    tiles = Tiles(examples, job.scale, job.settings, job.seed)
+    tiles = stage_tiles(job, examples, FINE_TUNING)
 
     def losses(step: int, rng: np.random.Generator) -> dict[str, Tensor]:
         pixels, objects = tiles.batch(step, rng)

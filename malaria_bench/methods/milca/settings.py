@@ -1,6 +1,6 @@
 """MILCA's own settings, by stage."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -9,8 +9,6 @@ from malaria_bench.training.settings import Count, Positive, Settings, Share, We
 
 
 class MilcaSettings(Settings, frozen=True, kw_only=True):
-    ASSUMED_SIZE: ClassVar[float | None] = 64  # the paper's boxes
-
     # 1. The bag classifier
     bag_pooling: Pooling
     bag_backbone: str

@@ -86,6 +86,10 @@ class Planner:
         dataset = self._open(name)
         return (dataset.name, digest(dataset.split("train").used)) if dataset else (name, "")
 
+    def _may_have_split(self, name: str) -> bool:
+        dataset = self._open(name)
+        return not dataset or self._split == "test" or self._split in dataset.split_names
+
     def _test(self, name: str) -> Test:
         dataset = self._open(name)
         return Test(name, dataset.split(self._split).used if dataset else None)
@@ -98,7 +102,9 @@ class Planner:
         sources = dict(sorted((self._identity(name), name) for name in map(stand_in, point.data)))
         target = stand_in(point.target) if point.target else None
         adapted_to = [self._identity(target)] if target else []
-        tests = tuple(self._test(stand_in(name)) for name in point.tests)
+        names = [stand_in(name) for name in point.tests]
+        # A set that is only ever tested on has no validation split.
+        tests = tuple(map(self._test, [name for name in names if self._may_have_split(name)] or names))
         # Every draw of no boxes, or of all of them, is the same set of fields.
         draw = point.draw if 0 < point.budget < 100 else 0
         setup = [recipe.name, recipe.method.name, point.preset, recipe.settings.recorded()]
