@@ -36,25 +36,31 @@ FILES = {"train": "train.json", "validation": "val.json", "test": "test.json"}
 def quarters(split: StoredSplit, raw: Path) -> Iterator[Field]:
     for row, field in enumerate(track(split.fields, f"Cutting {split.used.split}")):
         pixels, width, height = decode(split.photo(row)), field.width // 2, field.height // 2
+        # A cell marked difficult is a crowd of each stage. One is kept, and it plays no part in the diagnosis.
+        cells = field.objects[~field.objects.crowd | (field.objects.categories == 1)]
         for corner, (top, left) in enumerate(product((0, height), (0, width))):
-            boxes = clip(field.objects.boxes - [left, top, 0, 0], width, height)
-            inside = (sides(boxes) / sides(field.objects.boxes)) ** 2
-            if ((inside > SLIVER) & (inside < MOST)).any():
+            boxes = clip(cells.boxes - [left, top, 0, 0], width, height)
+            inside = (sides(boxes) / sides(cells.boxes)) ** 2
+            if ((inside > SLIVER) & (inside < MOST) & ~cells.crowd).any():
                 continue
-            boxes = boxes[inside >= MOST]
             name = f"{Path(field.file_name).stem}-{corner}.jpg"
             write_bytes(
                 raw / name, encode(np.ascontiguousarray(pixels[top : top + height, left : left + width]), ".jpg")
             )
-            objects = Objects(boxes, np.ones(len(boxes), np.int64), np.zeros(len(boxes), bool))
+            objects = Objects(boxes, np.ones(len(boxes), np.int64), cells.crowd)
+            objects = objects[inside >= np.where(cells.crowd, SLIVER, MOST)]
             image_id = 4 * field.image_id + corner
             yield Field(image_id=image_id, file_name=name, width=width, height=height, sample_id="", objects=objects)
+
+
+def has_parasite(field: Field) -> bool:
+    return not field.objects.crowd.all()
 
 
 def samples(fields: list[Field]) -> Iterator[list[Field]]:
     by_name = {field.file_name: field for field in fields}
     shuffled = [by_name[name] for name in in_hash_order(by_name, NAME)]
-    full, empty = ([field for field in shuffled if bool(len(field.objects)) == wanted] for wanted in (True, False))
+    full, empty = ([field for field in shuffled if has_parasite(field) == wanted] for wanted in (True, False))
     while len(full) >= 2 and len(empty) >= 2:
         yield [full.pop(), full.pop(), empty.pop(), empty.pop()]
     while len(empty) >= 4:
@@ -71,7 +77,7 @@ def main() -> None:
         for split, file in FILES.items():
             fields = []
             for number, sample in enumerate(samples(list(quarters(iml.split(split), raw)))):
-                diagnoses.append([f"{split}-{number}", int(any(len(field.objects) for field in sample))])
+                diagnoses.append([f"{split}-{number}", int(any(map(has_parasite, sample)))])
                 fields += [replace(field, sample_id=f"{split}-{number}") for field in sample]
             write_bytes(raw / file, format_coco(fields, ["parasite"]))
         write_bytes(raw / "samples.csv", format_table(["sample_id", "label"], diagnoses))

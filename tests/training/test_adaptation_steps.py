@@ -104,8 +104,9 @@ def test_the_lit_part_leaves_out_the_surround_but_not_a_dark_cell():
 @pytest.mark.parametrize("scale", [0.4, 1.0, 1.7])
 def test_cell_widths_give_the_magnification_through_a_poor_microscope(scale):
     optics = Optics(scale=scale, blur=1.5, contrast=0.5, vignetting=0.3, noise=3)
-    view, _ = photograph(films([1])[0], optics, np.random.default_rng(0))
-    assert width_ratio(width_profile(view), width_profile(films([2])[0])) == pytest.approx(scale, rel=0.1)
+    views = [photograph(film, optics, np.random.default_rng(0))[0] for film in films(range(12))]
+    profiles = (sum(map(width_profile, photos)) for photos in (views, films(range(12, 24))))
+    assert width_ratio(*profiles) == pytest.approx(scale, rel=0.1)
 
 
 @pytest.mark.parametrize("region", ["region_a", "region_b"])

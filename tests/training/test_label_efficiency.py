@@ -10,6 +10,7 @@ import malaria_bench
 from malaria_bench.core.labels import Classes
 from malaria_bench.data.budgets import in_budget
 from malaria_bench.data.store import open_dataset
+from malaria_bench.synthetic.thick_coco import draw_thick_coco
 from malaria_bench.training import job, stages
 from malaria_bench.training.detectors import DETECTORS
 from malaria_bench.training.examples import with_decoys
@@ -148,8 +149,10 @@ def test_all_stages_together_keep_to_the_time_limit(recipe, budget, share, root,
     assert record(run)["provenance"]["train_seconds"] == pytest.approx(300 * share, abs=15)
 
 
-def test_milca_learns_to_find_drawn_parasites_from_diagnoses_alone(root):
-    settings = {"steps": 400, "batch": 6, "bootstrap_rounds": 1, "box_size": 20}
+def test_milca_learns_to_find_drawn_parasites_from_diagnoses_alone(tmp_path):
+    root, settings = tmp_path, {"steps": 400, "batch": 6, "bootstrap_rounds": 1}
+    draw_thick_coco(root / "raw", samples=100, fields_per_sample=2, size=256)
+    malaria_bench.build("thick", root / "raw", format="coco", root=root)
     run = malaria_bench.train("milca", "thick", "run", budget=0, settings=settings, root=root)
     out = malaria_bench.predict(run, data="thick", out="test.json", root=root)
     assert malaria_bench.evaluate(out, "thick", root=root)["ap_by_iou"]["0.30"] > 0.4
