@@ -14,7 +14,7 @@ from malaria_bench.core.boxes import to_corners
 from malaria_bench.core.labels import Objects
 from malaria_bench.methods._mixed import Batch, Domain, MixedSettings, joined, source_domain
 from malaria_bench.models.detector import Detector
-from malaria_bench.training.examples import joined_objects, of_one_class
+from malaria_bench.training.examples import Example, joined_objects, of_one_class
 from malaria_bench.training.finder import Boxes, Finder
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import blend, fit
@@ -75,7 +75,7 @@ class Teacher:
         job, settings = self.job, self.settings
         count = min(settings.round_photos, len(self.order))
         finder = Finder(self.labeller.eval(), job.compute, settings)
-        labelled = []
+        labelled: list[Example] = []
         for index in self.order.take(number * count + np.arange(count), mode="wrap"):
             if labelled and job.time_limit and job.clock.seconds > job.time_limit:
                 break
