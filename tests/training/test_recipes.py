@@ -9,7 +9,7 @@ def test_a_recipe_states_only_how_it_differs(tmp_path):
     (tmp_path / "lab/base.toml").write_text('extends = "vanilla"\n[fast]\nbatch = 8\ntile = 64\n')
     (tmp_path / "lab/mine.toml").write_text('extends = "base.toml"\n[fast]\nbatch = 6\n')
     recipe = resolve_recipe("lab/mine.toml", overrides={"min_score": 0.1})
-    assert (recipe.name, recipe.method) == ("mine", "vanilla")
+    assert (recipe.name, recipe.method.name) == ("mine", "vanilla")
     assert (recipe.settings.batch, recipe.settings.tile, recipe.settings.min_score) == (6, 64, 0.1)
     assert recipe.settings.backbone == resolve_recipe("vanilla").settings.backbone
 
