@@ -1,5 +1,7 @@
 """Box geometry. A box is (x, y, width, height) in pixels unless its name says `corners`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -39,6 +41,11 @@ def mapped_sizes(boxes: Floats, crowd: Flags, linear: Floats) -> Floats:
     """
     reach = linear * boxes[:, None, 2:]
     return np.where(crowd[:, None], np.abs(reach).sum(axis=2), np.linalg.norm(reach, axis=2))
+
+
+def stretched(boxes: Floats, old: Sequence[int], new: Sequence[int]) -> Floats:
+    """Boxes or corners, once their photo is resized from one (width, height) to another."""
+    return boxes * np.tile(np.divide(new, old), 2)
 
 
 def clip(boxes: Floats, width: float, height: float) -> Floats:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 
+from malaria_bench.core.boxes import stretched
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_json, write_json
 from malaria_bench.core.labels import Objects
@@ -82,7 +83,7 @@ def _shrunk(job: Job, photo: Example) -> Pixels:
 
 
 def _stretched(objects: Objects, old: tuple[int, int], new: tuple[int, int]) -> Objects:
-    return replace(objects, boxes=objects.boxes * np.tile(np.divide(new, old), 2))
+    return replace(objects, boxes=stretched(objects.boxes, old, new))
 
 
 def _rows(objects: Objects) -> list[_Row]:

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torchvision.ops import batched_nms
 
-from malaria_bench.core.boxes import Flags, Floats, Ints, clip, from_corners, sides
+from malaria_bench.core.boxes import Flags, Floats, Ints, clip, from_corners, sides, stretched
 from malaria_bench.core.labels import Objects
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.models.detector import Detector, Found
 from malaria_bench.training.device import Compute
 from malaria_bench.training.settings import Settings
-from malaria_bench.training.working_photo import ALIGNMENT, balance, pad
+from malaria_bench.training.working_photo import ALIGNMENT, as_seen, pad
 
 WINDOW = 1024
 MARGIN = 96  # context that a window sees beyond the part that it answers for
@@ -65,14 +65,13 @@ class Finder:
     def find(self, working: Pixels, size: tuple[int, int]) -> Boxes:
         """Detect in a photo that is resized to the working scale. Boxes fit its original (width, height)."""
         height, width = working.shape[:2]
-        padded = pad(balance(working) if self.settings.balance_colour else working)
+        padded = pad(as_seen(working, self.settings))
         side = max(padded.shape) if self.settings.whole_view else self.window
         windows = product(spans(padded.shape[0], side), spans(padded.shape[1], side))
         parts = [self._find_in_window(padded, *window) for window in windows]
         corners, categories, scores = (torch.cat(column) for column in zip(*parts, strict=True))
         kept = batched_nms(corners, scores, categories, self.settings.nms_iou)
-        stretch = np.tile(np.divide(size, (width, height)), 2)
-        boxes = clip(from_corners(corners[kept].double().numpy() * stretch), *size).round(1)
+        boxes = clip(from_corners(stretched(corners[kept].double().numpy(), (width, height), size)), *size).round(1)
         found = Boxes(boxes, categories[kept].numpy(), scores[kept].double().numpy().round(4))
         return found[sides(boxes) > 0]
 

@@ -16,7 +16,7 @@ from malaria_bench.training.diagnosis import has_diagnoser, load_diagnoser
 from malaria_bench.training.examples import category_map
 from malaria_bench.training.finder import Boxes
 from malaria_bench.training.sizing import Photo, ScaledFinder
-from malaria_bench.training.working_photo import balance
+from malaria_bench.training.working_photo import as_seen
 
 
 def split_photos(split: StoredSplit) -> list[Photo]:
@@ -58,7 +58,6 @@ def score_samples(
     diagnoser, photos = load_diagnoser(run, finder.finder.compute), split_photos(split)
 
     def working(row: int) -> Pixels:
-        pixels = photos[row].load(finder.shape(photos[row], sizes[row]))
-        return balance(pixels) if finder.finder.settings.balance_colour else pixels
+        return as_seen(photos[row].load(finder.shape(photos[row], sizes[row])), finder.finder.settings)
 
     return {sample: diagnoser.score(map(working, rows)) for sample, rows in track(rows_of.items(), "Scoring samples")}

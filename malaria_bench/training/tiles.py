@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from malaria_bench.core.boxes import Floats, Ints, centres, to_corners
+from malaria_bench.core.boxes import Floats, Ints, centres, stretched, to_corners
 from malaria_bench.core.labels import Objects
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.augment import cut_tile, mirror, random_pose, restain
@@ -105,7 +105,7 @@ class Tiles:
         if index not in self.decoded:
             example, shape = self.examples[index], self.shapes[index]
             pixels = working_pixels(example, self.scale, self.settings)
-            boxes = example.objects.boxes * np.tile(np.divide(shape, (example.width, example.height)), 2)
+            boxes = stretched(example.objects.boxes, (example.width, example.height), shape)
             objects = Objects(boxes, example.objects.categories, example.objects.crowd)
             left, top, right, bottom = known = known_part(objects, shape, self.categories)
             spots = stain_spots(pixels[top:bottom, left:right]) + known[:2]

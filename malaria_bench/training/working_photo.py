@@ -19,7 +19,11 @@ def working_shape(width: int, height: int, zoom: float) -> tuple[int, int]:
 
 
 def working_pixels(example: Example, scale: Scale, settings: Settings) -> Pixels:
-    pixels = decode(example.read(), working_shape(example.width, example.height, scale.zoom(example)))
+    return as_seen(decode(example.read(), working_shape(example.width, example.height, scale.zoom(example))), settings)
+
+
+def as_seen(pixels: Pixels, settings: Settings) -> Pixels:
+    """In the colours that a network trained under those settings expects."""
     return balance(pixels) if settings.balance_colour else pixels
 
 

@@ -7,7 +7,7 @@ import cv2
 import msgspec
 import numpy as np
 
-from malaria_bench.core.boxes import Flags, Floats, clip
+from malaria_bench.core.boxes import Flags, Floats, clip, stretched
 from malaria_bench.core.files import write_bytes
 from malaria_bench.core.labels import Objects
 from malaria_bench.core.progress import note
@@ -54,8 +54,8 @@ class _Labeller:
         objects = (self._parasites if positive else self._artefacts)(photo, pixels)
         if objects is None:
             return None
-        stretch = np.tile(np.divide((photo.width, photo.height), pixels.shape[1::-1]), 2)
-        boxes = clip(objects.boxes * stretch, photo.width, photo.height).round(1)
+        size = photo.width, photo.height
+        boxes = clip(stretched(objects.boxes, pixels.shape[1::-1], size), *size).round(1)
         return replace(photo, objects=replace(objects, boxes=boxes))
 
     def _parasites(self, photo: Example, pixels: Pixels) -> Objects | None:
