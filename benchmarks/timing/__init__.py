@@ -1,0 +1,1 @@
+"""The machinery of `speed.py`, and in `jobs` one module for each thing that it times."""
