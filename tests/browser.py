@@ -5,10 +5,12 @@ import shutil
 
 import pytest
 
+BROWSERS = ("google-chrome", "chromium", "chromium-browser")  # GitHub's runners let only the first use its sandbox
+
 
 def chromium(folder):
     """A driver to use in `with`. It keeps its profile and its downloads in that folder."""
-    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    browser = next(filter(None, map(shutil.which, BROWSERS)), None)
     if not (browser and shutil.which("chromedriver")):
         pytest.skip("Chromium and chromedriver are not on the PATH")
     from selenium import webdriver

@@ -1,3 +1,4 @@
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+SLOWEST_FOLDERS = ("tests", "training", "reliability")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Each worker has a core, and so one thread. The processes that its tests start inherit that."""
+    for library in ("OMP", "MKL", "OPENBLAS"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
+
+
+def pytest_collection_modifyitems(items):
+    """Short files go last, so that the workers finish together."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOWEST_FOLDERS)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,5 @@
 import pytest
+from filelock import FileLock
 
 import malaria_bench
 from malaria_bench.synthetic.thick_coco import draw_thick_coco
@@ -15,10 +16,11 @@ def root(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(root):
-    """A run that has learnt `thick`, from the Hub's weights."""
-    settings = {"steps": 250}
-    return malaria_bench.train("vanilla", "thick", root / "trained", settings=settings, root=root)
+def trained(root, worker_id):
+    """A run that has learnt `thick`, from the Hub's weights. The first worker to ask trains it for all."""
+    folder = root if worker_id == "master" else root.parents[1]
+    with FileLock(folder / "trained.lock"):
+        return malaria_bench.train("vanilla", "thick", folder / "trained", settings={"steps": 250}, root=root)
 
 
 @pytest.fixture
