@@ -43,6 +43,12 @@ def mapped_sizes(boxes: Floats, crowd: Flags, linear: Floats) -> Floats:
     return np.where(crowd[:, None], np.abs(reach).sum(axis=2), np.linalg.norm(reach, axis=2))
 
 
+def covers_grid(box: Floats, xs: Floats, ys: Floats) -> Flags:
+    """(rows, columns): which points lie in one box, for a row of `xs` and a column of `ys`."""
+    left, top, width, height = box
+    return ((left <= xs) & (xs <= left + width)) & ((top <= ys) & (ys <= top + height))
+
+
 def stretched(boxes: Floats, old: Sequence[int], new: Sequence[int]) -> Floats:
     """Boxes or corners, once their photo is resized from one (width, height) to another."""
     return boxes * np.tile(np.divide(new, old), 2)

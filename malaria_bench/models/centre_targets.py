@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from malaria_bench.core.boxes import centres, to_corners
+from malaria_bench.core.boxes import centres, covers_grid
 from malaria_bench.core.labels import Objects
 
 STRIDE = 8
@@ -37,8 +37,8 @@ def centre_targets(
     count = 0
     for image, objects in enumerate(batch):
         crowds, singles = objects[objects.crowd], objects[~objects.crowd]
-        for (left, top, right, bottom), category in zip(to_corners(crowds.boxes), crowds.categories, strict=True):
-            crowded[image, map_of_class[category - 1]] |= (left <= xs) & (xs <= right) & (top <= ys) & (ys <= bottom)
+        for box, category in zip(crowds.boxes, crowds.categories, strict=True):
+            crowded[image, map_of_class[category - 1]] |= covers_grid(box, xs, ys)
         for (x, y), size, category in zip(
             centres(singles.boxes), singles.boxes[:, 2:], singles.categories, strict=True
         ):

@@ -14,6 +14,7 @@ from malaria_bench.training.device import Network
 from malaria_bench.training.job import Job
 from malaria_bench.training.schedule import create_optimiser, rate_factor
 from malaria_bench.training.stages import WHOLE_RUN, Span, Stage, planned_steps
+from malaria_bench.training.waiting import WaitingShare
 
 StepLosses = Callable[[int, np.random.Generator], dict[str, Tensor]]
 
@@ -50,6 +51,7 @@ def fit(
     if stage.step:
         note(f"Resuming {name} at step {stage.step}.")
     recent: dict[str, list[Tensor]] = defaultdict(list)
+    waiting = WaitingShare()
     with progress_bar() as bar:
         task = bar.add_task(f"Training {name}", total=1)
         while (progress := stage.progress()) < 1:
@@ -71,7 +73,7 @@ def fit(
                 recent[term].append(value.detach())
             if stage.step % LOG_EVERY == 0 or stage.progress() >= 1:
                 means = {term: round(torch.stack(recent.pop(term)).mean().item(), 4) for term in list(recent)}
-                job.log(stage=name, step=stage.step, learning_rate=rate, losses=means)
+                job.log(stage=name, step=stage.step, learning_rate=rate, losses=means, waiting=waiting.lap())
             bar.update(task, completed=progress)
         bar.update(task, completed=1)
     stage.save()

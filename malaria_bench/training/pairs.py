@@ -11,6 +11,7 @@ from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.examples import Example
 from malaria_bench.training.job import Job
 from malaria_bench.training.photo_cache import PhotoCache
+from malaria_bench.training.waiting import waiting
 from malaria_bench.training.working_photo import pad
 
 PairBatch = Annotated[int, Meta(ge=2, le=4096)]
@@ -39,7 +40,8 @@ class Pairs:
     def batch(self, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """Source and target views of one shape. Each row is a different region."""
         chosen = rng.choice(self.count, self.size, replace=False).tolist()
-        views = [side[index] for side in self.sides for index in chosen]
-        shape = max(view.shape[1] for view in views), max(view.shape[0] for view in views)
-        padded = np.stack([pad(view, shape) for view in views])
+        with waiting():
+            views = [view for side in self.sides for view in side.each(chosen)]
+            shape = max(view.shape[1] for view in views), max(view.shape[0] for view in views)
+            padded = np.stack([pad(view, shape) for view in views])
         return padded[: self.size], padded[self.size :]

@@ -3,16 +3,18 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from malaria_bench.core.files import read_text, write_bytes
 from malaria_bench.core.labels import Classes, Field
 from malaria_bench.formats.coco import format_coco, parse_coco
-from malaria_bench.formats.photos import decode
+from malaria_bench.formats.photos import Pixels, decode
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.examples import Example
 from malaria_bench.training.finder import Boxes, Finder
 from malaria_bench.training.job import Job
+from malaria_bench.training.read_ahead import decoders, in_order
 from malaria_bench.training.run import LABELS_FILE
 from malaria_bench.training.stages import in_time
 from malaria_bench.training.working_photo import working_shape
@@ -21,12 +23,17 @@ from malaria_bench.training.working_photo import working_shape
 def find_in(job: Job, detector: Detector, examples: Sequence[Example], *, until: float = 1.0) -> list[Boxes]:
     """Each example's detections, in its own pixels. Stops early at that share of the run's time limit."""
     finder = Finder(job.compute.place(copy.deepcopy(detector)).eval(), job.compute, job.settings)
-    return [find_in_one(job, finder, example) for example in in_time(job, until, examples, "Labelling photos")]
+    decoded = in_order(partial(_at_working_size, job), examples, decoders(examples))
+    reached = in_time(job, until, examples, "Labelling photos")
+    return [finder.find(next(decoded), (example.width, example.height)) for example in reached]
 
 
 def find_in_one(job: Job, finder: Finder, example: Example) -> Boxes:
-    size = example.width, example.height
-    return finder.find(decode(example.read(), working_shape(*size, job.scale.zoom(example))), size)
+    return finder.find(_at_working_size(job, example), (example.width, example.height))
+
+
+def _at_working_size(job: Job, example: Example) -> Pixels:
+    return decode(example.read(), working_shape(example.width, example.height, job.scale.zoom(example)))
 
 
 def label_with(job: Job, detector: Detector, photos: Sequence[Example], score: float, *, until: float) -> list[Example]:

@@ -1,147 +1,148 @@
-"""Batches of training tiles, from a bounded pool of decoded photos."""
+"""Batches of training tiles. Threads decode the photos of the next steps and, where cores are spare, cut their tiles.
+
+A batch depends on its step and its seed alone. Reading ahead only guesses which batches will be asked for.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import NamedTuple, cast
 
-import cv2
 import numpy as np
 
-from malaria_bench.core.boxes import Floats, Ints, centres, stretched, to_corners
+from malaria_bench.core.boxes import Flags, stretched
 from malaria_bench.core.labels import Objects
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.augment import cut_tile, mirror, random_pose, restain
 from malaria_bench.training.examples import Example
+from malaria_bench.training.photo_pool import PhotoPool
+from malaria_bench.training.read_ahead import Started, cores, decoders
 from malaria_bench.training.scale import Scale
 from malaria_bench.training.settings import Settings
+from malaria_bench.training.tile_places import TiledPhoto, by_weight, class_weights, object_weights
+from malaria_bench.training.waiting import waiting
 from malaria_bench.training.working_photo import pad, working_pixels, working_shape
 
-FIRST_PHOTOS = 16
-PHOTOS_PER_STEP = 4  # while the pool fills, so that training starts at once
-FEWEST_SWAPS = 0.5  # per step, once it is full and photos remain
-STAIN_SPOTS = 40
+Batch = tuple[Pixels, list[Objects]]
+
 OFF_CENTRE = 0.35
-KNOWN_STEP, MOSTLY_KNOWN = 16, 0.75
+STEPS_DECODED_AHEAD, STEPS_CUT_AHEAD = 16, 2
+SPARE_PHOTOS = 1 / 8  # decoded ahead, at most, beyond the pool's capacity
+BUSY_CORES = 2  # with no more than these, the step uses them all, and a thread that cut tiles would only stall it
+STEP_WORD = 2  # where `Stage.seed_step` puts the step, in a generator's seed
 
 
-@dataclass(frozen=True)
-class _Photo:
-    pixels: Pixels
-    objects: Objects
-    stain_spots: Floats
-    known: Floats  # the corners of the part that can give a loss
+class _Order(NamedTuple):
+    """All that a batch depends on."""
+
+    step: int
+    size: int
+    seed: tuple[int, ...]
+    branch: tuple[int, ...]
+
+    def rng(self, use: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(*self.branch, use)))
+
+    def later(self, steps: int) -> "_Order":
+        seed = (*self.seed[:STEP_WORD], self.seed[STEP_WORD] + steps, *self.seed[STEP_WORD + 1 :])
+        return _Order(self.step + steps, self.size, seed, self.branch)
+
+
+class _Plan(NamedTuple):
+    """What is known of each of a batch's tiles before any photo is decoded."""
+
+    photos: list[int]
+    on_object: Flags
+    on_stain: Flags
 
 
 class Tiles:
-    """Tiles lie around an object, around a spot of stain that could pass for one, or anywhere.
-
-    Under `whole_view`, a batch holds whole photos instead.
-    """
+    """Under `whole_view`, a batch holds whole photos instead."""
 
     def __init__(self, examples: Sequence[Example], scale: Scale, settings: Settings, seed: int) -> None:
         self.scale, self.settings = scale, settings
         self.examples = [examples[index] for index in np.random.default_rng(seed).permutation(len(examples))]
-        self.shapes = [working_shape(each.width, each.height, scale.zoom(each)) for each in self.examples]
-        mean_bytes = 3 * np.mean([width * height for width, height in self.shapes])
-        self.capacity = min(len(examples), max(1, int(settings.photo_memory_mb * 2**20 / mean_bytes)))
-        views = [
-            1 if settings.whole_view else max(1, width * height / settings.tile**2) for width, height in self.shapes
-        ]
-        self.steps_per_epoch = sum(views) / settings.batch
-        # A run of known length reaches every photo. Under a time limit, decoding must leave time to learn.
-        length = 0 if settings.max_time else settings.steps or self.steps_per_epoch
-        needed = (len(examples) - self.capacity) / length if length else 0
-        self.swaps = max(FEWEST_SWAPS, needed) if self.capacity < len(examples) else 0
-        self.object_weights = _object_weights([example.objects for example in self.examples])
-        self.photo_weights = np.array([weights.sum() for weights in self.object_weights])
-        self.categories = max(int(example.objects.categories.max(initial=0)) for example in examples)
-        self.decoded: dict[int, _Photo] = {}
+        self.pool = PhotoPool([working_shape(e.width, e.height, scale.zoom(e)) for e in self.examples], settings)
+        self.steps_per_epoch, self.reached = self.pool.steps_per_epoch, self.pool.reached
+        self.class_weights = class_weights([example.objects for example in examples])
+        self.photo_weights = np.array([object_weights(e.objects, self.class_weights).sum() for e in self.examples])
+        self.cut_ahead = STEPS_CUT_AHEAD if cores() > BUSY_CORES else 0
+        self.plans: dict[_Order, _Plan] = {}
+        self.photos: Started[int, TiledPhoto] = Started(decoders(examples))
+        self.batches: Started[_Order, Batch] = Started(STEPS_CUT_AHEAD)
 
-    def pool(self, step: int) -> Ints:
-        """The photos in use at a step."""
-        size = min(self.capacity, FIRST_PHOTOS + PHOTOS_PER_STEP * step)
-        return (int(step * self.swaps) + np.arange(size)) % len(self.examples)
+    def batch(self, step: int, rng: np.random.Generator, size: int | None = None) -> Batch:
+        """Takes the next child of `rng`'s seed, since that of a later step can be known and its state cannot."""
+        with waiting():
+            seed = cast(np.random.SeedSequence, rng.bit_generator.seed_seq).spawn(1)[0]
+            words = tuple(np.ravel(cast(int, seed.entropy)).tolist())
+            order = _Order(step, size or self.settings.batch, words, seed.spawn_key)
+            self._read_ahead(order)
+            if cut := self.batches.work.pop(order, None):
+                return cut.result()
+            return self._cut(order, *self._parts(order))
 
-    def reached(self, steps: int) -> int:
-        """How many photos have been in the pool after that many steps."""
-        return min(len(self.examples), int(steps * self.swaps) + len(self.pool(steps)))
+    def _read_ahead(self, now: _Order) -> None:
+        kept = self.photos.work.keys() & self.pool.at(now.step).tolist()
+        steps = STEPS_DECODED_AHEAD if len(now.seed) > STEP_WORD else 0
+        plans: dict[_Order, _Plan] = {}
+        wanted: dict[int, None] = {}  # in the order of their use
+        for order in [now, *map(now.later, range(1, steps + 1))]:
+            plan = self.plans.get(order) or self._plan(order)
+            new = dict.fromkeys(index for index in plan.photos if index not in kept)
+            if plans and len(kept) + len(new) > self.pool.capacity * (1 + SPARE_PHOTOS):
+                break
+            plans[order] = plan
+            kept.update(new)
+            wanted |= new
+        self.plans = plans
+        self.batches.keep_only(plans.keys())
+        self.photos.keep_only(kept)
+        for index in wanted:
+            self.photos.start(index, self._decode, self.examples[index])
+        for order in list(plans)[1 : 1 + self.cut_ahead]:
+            self.batches.start(order, self._cut, order, *self._parts(order))
 
-    def batch(self, step: int, rng: np.random.Generator, size: int | None = None) -> tuple[Pixels, list[Objects]]:
-        settings, pool, size = self.settings, self.pool(step), size or self.settings.batch
-        for index in self.decoded.keys() - set(pool.tolist()):
-            del self.decoded[index]
+    def _plan(self, order: _Order) -> _Plan:
+        settings, pool, rng = self.settings, self.pool.at(order.step), order.rng(0)
+        kinds, running = rng.random(order.size), self.photo_weights[pool].cumsum()
+        on_object = (kinds < settings.object_share) & (running[-1] > 0)
         if settings.whole_view:
-            return self._whole_photos(pool, size, rng)
+            places = rng.choice(len(pool), order.size, replace=len(pool) < order.size)
+        else:
+            chances = rng.random(order.size)
+            places = np.where(on_object, by_weight(running, chances), (chances * len(pool)).astype(int))
+        return _Plan(pool[places].tolist(), on_object, kinds < settings.object_share + settings.stain_share)
+
+    def _parts(self, order: _Order) -> tuple[_Plan, list[Future[TiledPhoto]]]:
+        plan = self.plans[order]
+        return plan, [self.photos.work[index] for index in plan.photos]
+
+    def _decode(self, example: Example) -> TiledPhoto:
+        pixels = working_pixels(example, self.scale, self.settings)
+        boxes = stretched(example.objects.boxes, (example.width, example.height), pixels.shape[1::-1])
+        return TiledPhoto.of(pixels, replace(example.objects, boxes=boxes), self.class_weights)
+
+    def _cut(self, order: _Order, plan: _Plan, decoding: Sequence[Future[TiledPhoto]]) -> Batch:
+        settings, rng, photos = self.settings, order.rng(1), [each.result() for each in decoding]
+        if settings.whole_view:
+            return self._whole_photos(photos, rng)
+        chances = rng.random((order.size, 2))
+        offsets = rng.uniform(-OFF_CENTRE, OFF_CENTRE, (order.size, 2)) * settings.tile
         tiles, objects = [], []
-        for kind in rng.random(size):
-            photo, centre = self._place(pool, kind, rng)
-            centre = centre + rng.uniform(-OFF_CENTRE, OFF_CENTRE, 2) * settings.tile
+        for at, photo in enumerate(photos):
+            centre = photo.place(chances[at], on_object=plan.on_object[at], on_stain=plan.on_stain[at]) + offsets[at]
             pose = random_pose(rng, settings.zoom_jitter)
             tile, inside = cut_tile(photo.pixels, photo.objects, centre, pose, settings.tile)
             tiles.append(restain(tile, rng, settings.colour_jitter))
             objects.append(inside)
         return np.stack(tiles), objects
 
-    def _whole_photos(self, pool: Ints, size: int, rng: np.random.Generator) -> tuple[Pixels, list[Objects]]:
-        chosen = rng.choice(pool, size, replace=len(pool) < size).tolist()
-        width, height = np.max([self.shapes[index] for index in chosen], axis=0).tolist()
+    def _whole_photos(self, photos: Sequence[TiledPhoto], rng: np.random.Generator) -> Batch:
+        height, width, _ = np.max([photo.pixels.shape for photo in photos], axis=0).tolist()
         views, objects = [], []
-        for photo in map(self._photo, chosen):
+        for photo in photos:
             view, inside = mirror(photo.pixels, photo.objects) if rng.random() < 0.5 else (photo.pixels, photo.objects)
             views.append(pad(restain(view, rng, self.settings.colour_jitter), (width, height)))
             objects.append(inside)
         return np.stack(views), objects
-
-    def _place(self, pool: Ints, kind: float, rng: np.random.Generator) -> tuple[_Photo, Floats]:
-        if kind < self.settings.object_share and self.photo_weights[pool].any():
-            index = int(pool[_draw(self.photo_weights[pool], rng)])
-            photo = self._photo(index)
-            return photo, centres(photo.objects.boxes)[_draw(self.object_weights[index], rng)]
-        photo = self._photo(int(rng.choice(pool)))
-        if kind < self.settings.object_share + self.settings.stain_share and len(photo.stain_spots):
-            return photo, photo.stain_spots[int(rng.random() ** 2 * len(photo.stain_spots))]
-        return photo, photo.known[:2] + rng.random(2) * (photo.known[2:] - photo.known[:2])
-
-    def _photo(self, index: int) -> _Photo:
-        if index not in self.decoded:
-            example, shape = self.examples[index], self.shapes[index]
-            pixels = working_pixels(example, self.scale, self.settings)
-            boxes = stretched(example.objects.boxes, (example.width, example.height), shape)
-            objects = Objects(boxes, example.objects.categories, example.objects.crowd)
-            left, top, right, bottom = known = known_part(objects, shape, self.categories)
-            spots = stain_spots(pixels[top:bottom, left:right]) + known[:2]
-            self.decoded[index] = _Photo(pixels, objects, spots, np.array(known, float))
-        return self.decoded[index]
-
-
-def known_part(objects: Objects, shape: tuple[int, int], categories: int) -> tuple[int, int, int, int]:
-    """The whole photo, unless crowds of every class hide much of it, as in a wide view with a narrow one's boxes."""
-    crowds, (width, height) = objects[objects.crowd], shape
-    xs, ys = np.arange(0, width, KNOWN_STEP) + 0.5, np.arange(0, height, KNOWN_STEP)[:, None] + 0.5
-    hidden = np.zeros((max(categories, 1), len(ys), len(xs)), bool)
-    for (left, top, right, bottom), category in zip(to_corners(crowds.boxes), crowds.categories, strict=True):
-        hidden[category - 1] |= (left <= xs) & (xs <= right) & (top <= ys) & (ys <= bottom)
-    rows, columns = (KNOWN_STEP * cells for cells in np.nonzero(~hidden.all(axis=0)))
-    if not 0 < len(rows) < MOSTLY_KNOWN * hidden[0].size:
-        return 0, 0, width, height
-    return columns.min(), rows.min(), min(columns.max() + KNOWN_STEP, width), min(rows.max() + KNOWN_STEP, height)
-
-
-def stain_spots(pixels: Pixels) -> Floats:
-    """(N, 2) x, y of the small dark spots, darkest first: platelets, debris and parasites."""
-    green = cv2.pyrDown(np.ascontiguousarray(pixels[..., 1]))
-    darkness = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, np.ones((9, 9), np.uint8))
-    rows, columns = np.nonzero((darkness == cv2.dilate(darkness, np.ones((11, 11), np.uint8))) & (darkness > 0))
-    darkest = np.argsort(255 - darkness[rows, columns], kind="stable")[:STAIN_SPOTS]
-    return 2 * np.column_stack([columns[darkest], rows[darkest]]).astype(np.float64)
-
-
-def _object_weights(every: Sequence[Objects]) -> list[Floats]:
-    """A class is drawn by the square root of its count: rare stages come up often, without being learnt by heart."""
-    single = np.concatenate([objects.categories[~objects.crowd] for objects in every])
-    largest = max(int(objects.categories.max(initial=0)) for objects in every)
-    weights = np.maximum(np.bincount(single, minlength=largest + 1), 1) ** -0.5
-    return [weights[objects.categories] * ~objects.crowd for objects in every]
-
-
-def _draw(weights: Floats, rng: np.random.Generator) -> int:
-    return int(rng.choice(len(weights), p=weights / weights.sum()))

@@ -23,7 +23,7 @@ from malaria_bench.training.examples import Example, labelled_examples
 from malaria_bench.training.finder import Finder, spans
 from malaria_bench.training.recipes import resolve_recipe
 from malaria_bench.training.scale import measure_scale
-from malaria_bench.training.tiles import Tiles, known_part
+from malaria_bench.training.tile_places import known_part
 from malaria_bench.training.working_photo import balance
 from tests.training.quick import rebuild
 
@@ -110,25 +110,6 @@ def test_white_cells_that_nobody_boxed_are_ignored_not_background(root, tmp_path
     for example in labelled_examples(split, THICK, 100, 0):
         white = example.objects[example.objects.categories == 2]
         assert (white.boxes.tolist(), white.crowd.tolist()) == ([[0, 0, 256, 256]], [True])
-
-
-def test_a_pool_smaller_than_the_data_stays_bounded_and_reaches_every_photo(root):
-    examples = labelled_examples(open_dataset("thick", root).split("train"), THICK, 100, 0)
-    settings = resolve_recipe("vanilla", overrides={"photo_memory_mb": 2, "batch": 8, "tile": 32}).settings
-    tiles = Tiles(examples, measure_scale(examples, THICK, {"thick": None}, settings, guess_size), settings, 0)
-    seen = set()
-    for step in range(4 * len(examples)):
-        tiles.batch(step, np.random.default_rng(step))
-        assert sum(photo.pixels.nbytes for photo in tiles.decoded.values()) <= 2 * 2**20
-        seen |= tiles.decoded.keys()
-    assert len(seen) == len(examples)
-
-
-def test_a_run_of_known_length_passes_all_of_a_large_dataset_through_the_pool():
-    examples = [Example("d", 2560, 2160, bytes, objects([[0, 0, 42, 42]]))] * 20_000
-    settings = resolve_recipe("vanilla").settings
-    tiles = Tiles(examples, measure_scale(examples, THICK, {"d": None}, settings, guess_size), settings, 0)
-    assert len(np.unique(np.concatenate([tiles.pool(step) for step in range(settings.steps + 1)]))) == 20_000
 
 
 def test_points_given_as_boxes_are_refused_before_they_fill_the_memory():

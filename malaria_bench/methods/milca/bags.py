@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from malaria_bench.core.labels import Objects
+from malaria_bench.formats.photos import Pixels
 from malaria_bench.methods.milca.settings import MilcaSettings
 from malaria_bench.models.bag_classifiers import BagClassifier, SpotClassifier, TileClassifier, top_mean
 from malaria_bench.training.augment import cut_tile
@@ -22,7 +23,9 @@ from malaria_bench.training.examples import Example, Sample
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import fit
 from malaria_bench.training.photo_cache import PhotoCache
+from malaria_bench.training.read_ahead import decoders, in_order
 from malaria_bench.training.stages import Span, in_time
+from malaria_bench.training.waiting import waiting
 from malaria_bench.training.working_photo import working_pixels
 
 BagLogit = Callable[[int, np.random.Generator], Tensor]  # of a sample
@@ -86,18 +89,20 @@ class TileBags(Bags):
 
         def logit(index: int, rng: np.random.Generator) -> Tensor:
             photos = rng.permutation(self._photos_of(index))[: self.settings.bag_size].tolist()
-            return classifier(self.job.compute.images(np.stack([self._tile(photo, rng) for photo in photos])))
+            with waiting():
+                tiles = np.stack([self._tile(pixels, rng) for pixels in self.photos.each(photos)])
+            return classifier(self.job.compute.images(tiles))
 
         return self._fit(name, classifier, logit, chosen, span)
 
     def score(self, classifier: BagClassifier, index: int) -> float:
-        return Diagnoser(classifier, self.job.compute).score(self.photos[each] for each in self._photos_of(index))
+        return Diagnoser(classifier, self.job.compute).score(self.photos.each(self._photos_of(index)))
 
     def _photos_of(self, index: int) -> range:
         return range(self.starts[index], self.starts[index + 1])
 
-    def _tile(self, photo: int, rng: np.random.Generator) -> np.ndarray:
-        pixels, side = self.photos[photo], self.settings.bag_tile
+    def _tile(self, pixels: Pixels, rng: np.random.Generator) -> Pixels:
+        side = self.settings.bag_tile
         corner = rng.integers(np.maximum(np.array(pixels.shape[1::-1]) - side, 0) + 1)
         return cut_tile(pixels, Objects(), corner + side / 2, np.eye(2), side)[0]
 
@@ -125,8 +130,10 @@ class SpotBags(Bags):
         affordable = settings.photo_memory_mb * 2**20 // (len(photos) * 2 * len(untrained.spread))
         count, rng = int(np.clip(affordable, 8, self.MOST_POSITIONS)), np.random.default_rng(job.seed)
         kept: dict[int, list[Tensor]] = {}
-        for index, photo in in_time(job, until, photos, "Reading photos"):
-            kept.setdefault(index, []).append(self._positions(photo, count, rng))
+        examples = [photo for _, photo in photos]
+        decoded = in_order(lambda photo: working_pixels(photo, job.scale, settings), examples, decoders(examples))
+        for index, _ in in_time(job, until, photos, "Reading photos"):
+            kept.setdefault(index, []).append(self._positions(next(decoded), count, rng))
         self.samples = [samples[index] for index in kept]
         self.bags = [torch.cat(kept.pop(index)) for index in list(kept)]
         untrained.spread = torch.cat([bag[:: 1 + len(bag) // 64] for bag in self.bags]).float().std(dim=0) + 0.05
@@ -134,10 +141,10 @@ class SpotBags(Bags):
             bag /= untrained.spread
 
     @torch.no_grad()
-    def _positions(self, photo: Example, count: int, rng: np.random.Generator) -> Tensor:
+    def _positions(self, pixels: Pixels, count: int, rng: np.random.Generator) -> Tensor:
         compute = self.job.compute
         with compute.autocast():
-            image = compute.images(working_pixels(photo, self.job.scale, self.settings)[None])
+            image = compute.images(pixels[None])
             every = self.untrained.positions(image).flatten(0, 1)
         others = round(count * self.AT_RANDOM)
         unusual = every.float().norm(dim=1).topk(min(count - others, len(every))).indices

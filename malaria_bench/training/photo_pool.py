@@ -1,0 +1,33 @@
+"""Which photos a step may draw on. A dataset larger than `photo_memory_mb` passes through that pool in turn."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from malaria_bench.core.boxes import Ints
+from malaria_bench.training.settings import Settings
+
+FIRST_PHOTOS = 16
+PHOTOS_PER_STEP = 4  # while the pool fills, so that training starts at once
+FEWEST_SWAPS = 0.5  # per step, once it is full and photos remain
+
+
+class PhotoPool:
+    def __init__(self, shapes: Sequence[tuple[int, int]], settings: Settings) -> None:
+        areas = np.prod(shapes, axis=1)
+        self.photos = len(shapes)
+        self.capacity = min(self.photos, max(1, int(settings.photo_memory_mb * 2**20 / (3 * areas.mean()))))
+        views = self.photos if settings.whole_view else float(np.maximum(1, areas / settings.tile**2).sum())
+        self.steps_per_epoch = views / settings.batch
+        # A run of known length reaches every photo. Under a time limit, decoding must leave time to learn.
+        length = 0 if settings.max_time else settings.steps or self.steps_per_epoch
+        needed = (self.photos - self.capacity) / length if length else 0
+        self.swaps = max(FEWEST_SWAPS, needed) if self.capacity < self.photos else 0
+
+    def at(self, step: int) -> Ints:
+        size = min(self.capacity, FIRST_PHOTOS + PHOTOS_PER_STEP * step)
+        return (int(step * self.swaps) + np.arange(size)) % self.photos
+
+    def reached(self, steps: int) -> int:
+        """How many photos have been in the pool after that many steps."""
+        return min(self.photos, int(steps * self.swaps) + len(self.at(steps)))
