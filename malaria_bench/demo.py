@@ -6,6 +6,7 @@ from pathlib import Path
 from malaria_bench.building.build import build
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, write_bytes
+from malaria_bench.core.folders import check_ours
 from malaria_bench.core.progress import note
 from malaria_bench.report.plot import plot
 from malaria_bench.report.submit import submit
@@ -33,8 +34,7 @@ def demo(out: PathLike = "demo", *, max_time: float = 24) -> Path:
     """
     folder = Path(out)
     about, board = folder / "ABOUT.txt", folder / "leaderboard"
-    if folder.is_file() or (any(folder.glob("*")) and not (about.is_file() and about.read_bytes() == ABOUT)):
-        raise InputError(folder, "holds something other than a demo", "Choose another --out.")
+    check_ours(folder, lambda _: about.is_file() and about.read_bytes() == ABOUT, "a demo")
     write_bytes(about, ABOUT)
     _compare_budgets(folder, board, max_time)
     return _compare_adaptation(folder, board, max_time / 2)

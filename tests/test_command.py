@@ -43,5 +43,5 @@ def test_the_demo_ends_on_a_page_of_results_labelled_as_drawn(cli, tmp_path):
 def test_the_demo_leaves_another_folder_of_that_name_alone(cli, tmp_path):
     (tmp_path / "demo").mkdir()
     (tmp_path / "demo/slides.txt").write_text("mine")
-    assert "other than a demo" in cli("demo", code=2).err
+    assert "is not a demo" in cli("demo", code=2).err
     assert [path.name for path in (tmp_path / "demo").iterdir()] == ["slides.txt"]

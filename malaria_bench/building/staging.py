@@ -5,23 +5,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_stored, write_bytes, write_json
-from malaria_bench.core.progress import note
+from malaria_bench.core.folders import check_ours
+from malaria_bench.core.locks import exclusive
 from malaria_bench.data.manifest import CARD_FILE, DATASET_VERSION, MANIFEST_FILE, Manifest
 
 _IGNORE_EVERYTHING = b"*\n"
 
 
 def check_replaceable(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        try:
-            read_stored(folder / MANIFEST_FILE, Manifest, DATASET_VERSION)
-        except InputError as error:
-            cause = "exists, and is not a dataset that this release built"
-            raise InputError(folder, cause, "Choose another name or --root, or move it away.") from error
+    check_ours(folder, _is_dataset, "a dataset that this release built")
+
+
+def _is_dataset(folder: Path) -> bool:
+    try:
+        read_stored(folder / MANIFEST_FILE, Manifest, DATASET_VERSION)
+    except InputError:
+        return False
+    return True
 
 
 @contextmanager
@@ -29,18 +31,10 @@ def staging(folder: Path) -> Iterator[Path]:
     """Yield the working folder for the dataset at `folder`, to one build at a time. It outlives a failed build."""
     work = folder.parent / ".building" / folder.name
     write_bytes(work.parent / ".gitignore", _IGNORE_EVERYTHING)
-    lock = FileLock(work.with_name(f".{folder.name}.lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        note(f"Waiting for another build of {folder.name} to end.")
-        lock.acquire()
-    try:
+    with exclusive(work.with_name(f".{folder.name}.lock"), f"Waiting for another build of {folder.name} to end."):
         work.mkdir(exist_ok=True)
         yield work
         shutil.rmtree(work)
-    finally:
-        lock.release()
 
 
 def install(work: Path, folder: Path, shards: Mapping[str, Path], manifest: Manifest, card: str) -> None:

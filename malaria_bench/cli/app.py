@@ -51,6 +51,8 @@ def main() -> None:
         app(prog_name="malaria-bench")
     except InputError as error:
         _refuse(error)
+    except MemoryError:
+        _refuse(InputError("malaria-bench", "ran out of memory", "Give it more, or run it again on less data."))
     except OSError as error:
         fix = "Check the path, its permissions and the free disk space."
         _refuse(InputError(error.filename or "malaria-bench", error.strerror or str(error), fix))

@@ -9,9 +9,12 @@ from typing import TypeVar
 import msgspec
 
 from malaria_bench.core.errors import InputError
+from malaria_bench.core.locks import exclusive
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
+SCRATCH_PREFIX = ".partial."
+_WRITE_LOCK = ".write-lock"
 
 
 def one_or_many(given: PathLike | Sequence[PathLike] | None) -> Sequence[PathLike]:
@@ -21,18 +24,36 @@ def one_or_many(given: PathLike | Sequence[PathLike] | None) -> Sequence[PathLik
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix, which becomes `path` if the block finishes."""
+    """Yield a scratch path with the same suffix, which becomes `path` if the block finishes.
+
+    Writers of one path take turns at one scratch file, so what a killed one left goes with the next.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    scratch, lock = _scratch_and_lock(path)
     try:
-        yield scratch
-        scratch.replace(path)
+        with exclusive(lock):
+            scratch.unlink(missing_ok=True)
+            try:
+                yield scratch
+                scratch.replace(path)
+            finally:
+                scratch.unlink(missing_ok=True)
     except OSError as error:
-        if error.filename in (None, str(scratch)):
+        if error.filename is None or Path(error.filename).name in (scratch.name, lock.name):
             error.filename = str(path)
         raise
-    finally:
-        scratch.unlink(missing_ok=True)
+
+
+def _scratch_and_lock(path: Path) -> tuple[Path, Path]:
+    return path.with_name(SCRATCH_PREFIX + path.name), path.with_name(f".{path.name}{_WRITE_LOCK}")
+
+
+def clear_killed_writes(folder: Path) -> None:
+    """Remove what was left of files in the folder that may never be written again."""
+    for left in folder.glob(f".*{_WRITE_LOCK}"):
+        scratch, lock = _scratch_and_lock(folder / left.name[1:].removesuffix(_WRITE_LOCK))
+        with exclusive(lock):
+            scratch.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

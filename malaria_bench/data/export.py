@@ -1,5 +1,7 @@
 """A dataset as the folders that other tools read. `build --format` reads each of them back."""
 
+import filecmp
+import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -52,8 +54,8 @@ def export(
         raise InputError("--format", f"{format!r} is not a format", suggest(format, _FORMATS))
     check_budget(budget, draw)
     stored = open_dataset(dataset, root)
-    check_ours(Path(out))
     with staged_entries(Path(out)) as folder:
+        check_ours(Path(out), EXPORT_MARK_FILE, "an export")
         chosen = {}
         for name in stored.split_names:
             split = stored.split(name)
@@ -67,7 +69,20 @@ def export(
         _FORMATS[format].write(folder, splits, stored)
         _write_samples(folder, splits, stored)
         write_bytes(folder / EXPORT_MARK_FILE, b"")
+        if Path(out, EXPORT_MARK_FILE).exists():
+            _keep_earlier(Path(out), folder)
     return Path(out)
+
+
+def _keep_earlier(out: Path, new: Path) -> None:
+    """Nothing is overwritten, but a job that is run again must not fail for having finished the first time."""
+    files = [path.relative_to(new) for path in new.rglob("*") if path.is_file()]
+    if len(filecmp.cmpfiles(out, new, files, shallow=False)[0]) < len(files):
+        raise InputError(
+            out, "is not empty: it holds another export, or an edited one", "Choose a new or empty folder."
+        )
+    shutil.rmtree(new)
+    new.mkdir()
 
 
 def _write_photos(folder: Path, chosen: dict[str, tuple[StoredSplit, list[int]]], photos: str) -> Splits:

@@ -3,17 +3,18 @@
 import hashlib
 import json
 import re
-import shutil
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
-from uuid import uuid4
 
 import msgspec
 
 from malaria_bench.core.detections import DEFAULT_THRESHOLD, DataUsed, Provenance
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_stored, write_bytes
+from malaria_bench.core.folders import staged_entries
+from malaria_bench.core.locks import exclusive
 from malaria_bench.formats.escaping import for_file_name
 from malaria_bench.report.scores import Scores
 
@@ -135,36 +136,35 @@ def write_record(folder: Path, entry: Entry) -> None:
     write_bytes(folder / ENTRY_FILE, compact + b"\n")
 
 
+def one_writer(leaderboard: Path) -> AbstractContextManager[None]:
+    """Held while entries change, and while tables are made from them."""
+    leaderboard.mkdir(parents=True, exist_ok=True)
+    return exclusive(leaderboard / ".entries.lock", f"Waiting for another command that writes {leaderboard}.")
+
+
 def add_entry(leaderboard: Path, entry: Entry, predictions: bytes, *, replace: bool) -> Path:
     """Store an entry whole or not at all, and return its folder."""
     folder = leaderboard / "entries" / entry.name
-    if not (folder / ENTRY_FILE).exists() and _create(folder, entry, predictions):
-        return folder
-    if not replace and digest(entry.with_scores(Scores())) != digest(read_entry(folder).with_scores(Scores())):
-        cause = "already holds a different entry with this method, data, settings, draw and seed"
-        raise InputError(folder, cause, "Pass --replace to overwrite it, or give this one its own --seed or --method.")
-    superseded = set(folder.glob("predictions-*.parquet")) - {folder / entry.predictions_file}
-    _write(folder, entry, predictions)
-    for path in superseded:
-        path.unlink(missing_ok=True)
+    with one_writer(leaderboard), staged_entries(folder) as new:
+        if not folder.exists():
+            _write(new, entry, predictions)
+            return folder
+        if not replace and (folder / ENTRY_FILE).exists() and _claim(entry) != _claim(read_entry(folder)):
+            cause = "already holds a different entry with this method, data, settings, draw and seed"
+            fix = "Pass --replace to overwrite it, or give this one its own --seed or --method."
+            raise InputError(folder, cause, fix)
+        _write(new, entry, predictions)
+        for name in (entry.predictions_file, ENTRY_FILE):  # the record last, so that it never names a missing file
+            (new / name).replace(folder / name)
+        for superseded in set(folder.glob("predictions-*.parquet")) - {folder / entry.predictions_file}:
+            superseded.unlink()
     return folder
+
+
+def _claim(entry: Entry) -> str:
+    return digest(entry.with_scores(Scores()))
 
 
 def _write(folder: Path, entry: Entry, predictions: bytes) -> None:
     write_bytes(folder / entry.predictions_file, predictions)
     write_record(folder, entry)
-
-
-def _create(folder: Path, entry: Entry, predictions: bytes) -> bool:
-    """False if another process got there first: a rename never replaces a folder that has files."""
-    scratch = folder.with_name(f".{uuid4().hex}")
-    try:
-        _write(scratch, entry, predictions)
-        scratch.rename(folder)
-    except OSError:
-        if not (folder / ENTRY_FILE).exists():
-            raise
-        return False
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    return True

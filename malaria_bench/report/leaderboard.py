@@ -1,6 +1,7 @@
 """Re-scores a leaderboard's entries, and writes or checks all that is made from them."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from malaria_bench.core.files import PathLike
 from malaria_bench.core.progress import note
 from malaria_bench.formats.escaping import plain
 from malaria_bench.report.audit import Audit, audit
-from malaria_bench.report.entries import DEFAULT_LEADERBOARD, write_record
+from malaria_bench.report.entries import DEFAULT_LEADERBOARD, one_writer, write_record
 from malaria_bench.report.outputs import PAGE, Outputs
 from malaria_bench.report.rendering import as_text
 from malaria_bench.report.standings import fold
@@ -56,6 +57,11 @@ def leaderboard(
     folder = Path(folder)
     if check and not folder.is_dir():
         raise InputError(folder, "is not a leaderboard folder", "Name the folder that holds entries/.")
+    with nullcontext() if check else one_writer(folder):
+        return _refresh(folder, root, check)
+
+
+def _refresh(folder: Path, root: PathLike | None, check: bool) -> Leaderboard:
     audits = audit(folder, root)
     if check:
         outputs = Outputs(folder, fold([each.entry for each in audits]))

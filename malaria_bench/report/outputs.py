@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.files import write_bytes
+from malaria_bench.core.files import clear_killed_writes, write_bytes
 from malaria_bench.core.progress import track
 from malaria_bench.report.gallery import PLOTS, Exhibit, exhibits, stamp_of
 from malaria_bench.report.rendering import MARKER, as_csv, as_html, as_latex, as_markdown
@@ -36,6 +36,8 @@ class Outputs:
             write_bytes(self._folder / path, content)
         for path in self._leftovers(texts):
             path.unlink(missing_ok=True)
+        for place in (PLOTS, TABLES):
+            clear_killed_writes(self._folder / place)
 
     def stale(self) -> list[str]:
         plots = {each.picture.path: b"" for each in self._stale_exhibits()}

@@ -1,7 +1,6 @@
 """Turns a submission into an entry."""
 
 import hashlib
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +8,8 @@ import numpy as np
 
 from malaria_bench.core.detections import NO_DETECTIONS, Detections, read_sidecar
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.files import PathLike, one_or_many
+from malaria_bench.core.files import PathLike, one_or_many, write_bytes
+from malaria_bench.core.folders import scratch_folder
 from malaria_bench.core.progress import note
 from malaria_bench.data.store import open_dataset
 from malaria_bench.formats.escaping import plain
@@ -105,7 +105,7 @@ def submit(
     )
     for cause, fix in breaches(entry):
         raise InputError(submission, f"cannot be entered: {cause}", fix)
-    entry = _scored_as_stored(entry, predictions, truth)
+    entry = _scored_as_stored(entry, predictions, truth, Path(leaderboard))
     folder = add_entry(Path(leaderboard), entry, predictions, replace=replace)
     if keep_truth:
         keep_labels(Path(leaderboard), test)
@@ -122,11 +122,11 @@ def _in_order(detections: Detections) -> Detections:
     ]
 
 
-def _scored_as_stored(entry: Entry, predictions: bytes, truth: Truth) -> Entry:
+def _scored_as_stored(entry: Entry, predictions: bytes, truth: Truth, leaderboard: Path) -> Entry:
     """By the very road that a check takes, so that no entry is added that would fail one."""
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, entry.predictions_file).write_bytes(predictions)
-        return entry.with_scores(scores_of(rescore(Path(scratch), entry, truth)))
+    with scratch_folder(leaderboard / "submission") as scratch:
+        write_bytes(scratch / entry.predictions_file, predictions)
+        return entry.with_scores(scores_of(rescore(scratch, entry, truth)))
 
 
 def _headline(entry: Entry) -> str:

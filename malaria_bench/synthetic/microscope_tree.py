@@ -116,10 +116,10 @@ def simulate_tree(
     `severity`, from 0 to 2, scales the cheap microscope's faults. `limit` is the most regions in a split.
     """
     stored, out = open_dataset(dataset, root), Path(out)
-    check_ours(out, MAPS_FILE)
     slides: dict[str, int] = {}
     regions = {}
     with staged_entries(out) as tree:
+        check_ours(out, MAPS_FILE)
         (tree / "Annotations").mkdir()
         for split_number, name in enumerate(stored.split_names):
             split = stored.split(name)

@@ -130,8 +130,8 @@ def transfer_tree(
         raise InputError(
             out, "lies inside the tree, where its files would pass for the source's", "Choose a folder outside it."
         )
-    check_ours(out, REPORT_FILE)
     with RawTree([raw]) as tree, staged_entries(out) as work:
+        check_ours(out, REPORT_FILE)
         builder = heed_drawn_mark(tree, read_builder("m5"))
         source = m5.read(tree, builder)
         for kind, files in source.findings.kinds.items():

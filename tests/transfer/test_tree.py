@@ -67,7 +67,7 @@ def test_any_dataset_becomes_a_tree_that_never_builds_as_real(cli, origin, expec
     first = (Path("six") / "maps.json").read_bytes()
     simulate_tree("thick", "six", limit=1)
     assert (Path("six") / "maps.json").read_bytes() == first
-    assert "not written by this command" in cli("transfer", "simulate", "thick", "--out", raw, code=2).err
+    assert "is not this command's output" in cli("transfer", "simulate", "thick", "--out", raw, code=2).err
 
 
 @pytest.mark.parametrize("options", [(), ("--route", "paper", "--method", "surf")])
@@ -97,7 +97,7 @@ def test_a_field_with_no_map_is_unannotated_in_every_format(cli, tree):
 
 def test_a_tree_never_writes_over_the_source_or_after_a_failure(cli, tree):
     assert "inside the tree" in cli("transfer", "tree", tree, "--out", tree, code=2).err
-    assert "not written by this command" in cli("transfer", "tree", tree, "--out", tree.parent, code=2).err
+    assert "is not this command's output" in cli("transfer", "tree", tree, "--out", tree.parent, code=2).err
     photo = photo_of(tree, "LCM/val/100x")
     photo.write_bytes(photo.read_bytes()[:900])
     assert photo.name in cli("transfer", "tree", tree, "--out", "out", code=2).err

@@ -1,6 +1,5 @@
 """Submissions as a folder of YOLO text files, one for each photo."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_text
+from malaria_bench.core.folders import check_ours, staged_entries
 from malaria_bench.core.labels import Classes, Field
 from malaria_bench.formats.limits import check_rows, check_size
 from malaria_bench.formats.names import export_stems
@@ -49,27 +49,20 @@ def read_yolo_folder(folder: Path) -> BoxRows:
 
 
 def write_yolo_folder(folder: Path, detections: Detections, fields: Sequence[Field], classes: Classes) -> None:
-    if folder.exists() and not _is_submission(folder):
-        raise InputError(folder, "exists, and is not a folder of YOLO predictions", "Choose another --out.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
     order = np.argsort(detections.image_ids, kind="stable")
     image_ids = detections.image_ids[order]
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
-        new = Path(scratch, "new")
-        new.mkdir()
+    with staged_entries(folder, whole=True) as new:
+        check_ours(folder, _is_submission, "a folder of YOLO predictions")
         (new / _CLASS_LIST).write_text("".join(f"{name}\n" for name in classes.names), encoding="utf-8")
         for field, stem in zip(fields, export_stems([field.file_name for field in fields]), strict=True):
             own = detections[order[slice(*np.searchsorted(image_ids, [field.image_id, field.image_id + 1]))]]
             text = format_yolo(own.categories, own.boxes, field.width, field.height, own.scores)
             (new / f"{stem}.txt").write_text(text, encoding="utf-8")
-        if folder.exists():
-            folder.rename(Path(scratch, "old"))
-        new.rename(folder)
 
 
 def _is_submission(folder: Path) -> bool:
     """Whether replacing the folder loses nothing but predictions."""
-    if not folder.is_dir() or any(path.suffix != ".txt" for path in folder.iterdir()):
+    if any(path.suffix != ".txt" for path in folder.iterdir()):
         return False
     try:
         read_yolo_folder(folder)
