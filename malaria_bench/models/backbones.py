@@ -26,7 +26,7 @@ class Backbone(nn.Module):
             self.register_buffer(statistic, torch.tensor(self.body.pretrained_cfg[statistic]).view(1, 3, 1, 1))
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return self.body((images - self.mean) / self.std)
+        return self.body(torch.addcmul(-self.mean / self.std, images, 1 / self.std))  # in one pass, not two slow ones
 
     def freeze_stem(self) -> None:
         """Keep the first convolution and its norm: their edge filters suit any photo, and cost the most to train."""

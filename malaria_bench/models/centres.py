@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.functional import binary_cross_entropy_with_logits as entropy
+from torchvision.ops import box_area, box_convert
 
 from malaria_bench.core.labels import Objects
 from malaria_bench.models.backbones import Backbone
@@ -15,6 +17,7 @@ from malaria_bench.models.detector import Blueprint, Detector, Found
 
 HEAD_WIDTH = 64
 INITIAL_HEAT = 0.02
+FITTING_IOU, FIT_SHARPNESS, FIT_WEIGHT = 0.5, 12, 0.5
 
 
 def _conv_block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
@@ -22,10 +25,16 @@ def _conv_block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
+def _paired_iou(first: Tensor, second: Tensor) -> Tensor:
+    inside = (first[:, 2:].minimum(second[:, 2:]) - first[:, :2].maximum(second[:, :2])).clamp(min=0).prod(dim=1)
+    return inside / (box_area(first) + box_area(second) - inside)
+
+
 class CentreDetector(Detector):
     """All parasite classes share one heat map, so that a rare stage is found as readily as a common one.
 
-    White cells have a second. A softmax then shares a peak's score among the classes of its map.
+    White cells have a second. A softmax then shares a peak's score among the classes of its map. Under
+    `rate_boxes`, each cell also learns whether its own box fits, since a sure parasite may still be badly outlined.
     """
 
     map_of_class: Tensor
@@ -35,7 +44,7 @@ class CentreDetector(Detector):
         classes, self.object_size = blueprint.classes, blueprint.object_size
         self.maps = classes.groups
         self.register_buffer("map_of_class", torch.tensor(self.maps), persistent=False)
-        self.widths = [max(self.maps) + 1, 4, len(self.maps)]
+        self.widths = [max(self.maps) + 1, 4 + blueprint.rate_boxes, len(self.maps)]
         self.backbone = Backbone(blueprint.backbone, (STRIDE, 2 * STRIDE), pretrained=blueprint.pretrained)
         if blueprint.pretrained:
             self.backbone.freeze_stem()
@@ -48,7 +57,7 @@ class CentreDetector(Detector):
         nn.init.constant_(self.head.bias[: self.widths[0]], math.log(INITIAL_HEAT))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Per cell: heat logits; the box as centre in pixels and log size over `object_size`; class logits."""
+        """Per cell: heat logits; the box as centre in pixels, log size over `object_size` and any rating; classes."""
         fine, coarse = self.backbone(images)
         features = self.neck(fine + functional.interpolate(self.context(coarse), size=fine.shape[2:]))
         with torch.autocast(images.device.type, enabled=False):  # bfloat16 would tie scores and blur boxes
@@ -68,20 +77,22 @@ class CentreDetector(Detector):
         wanted = centre_targets(objects, self.maps, heat.shape[2:], images.device)
         count = max(wanted.objects, 1)
         # Quality focal loss (Li et al. 2020): cross-entropy to a soft target, weighted by the squared miss.
-        misses = functional.binary_cross_entropy_with_logits(heat, wanted.heat, reduction="none")
+        misses = entropy(heat, wanted.heat, reduction="none")
         misses = misses * (heat.sigmoid() - wanted.heat) ** 2 * wanted.counted
 
         image, row, column = wanted.cells
         found, size = boxes[image, :, row, column], wanted.boxes[:, 2:]
         centre_error = 2 * (found[:, :2] - wanted.boxes[:, :2]).abs() / size
-        size_error = (found[:, 2:] - (size / self.object_size).log()).abs()
+        size_error = (found[:, 2:4] - (size / self.object_size).log()).abs()
         rivals = self._own_map_only(classes[image, :, row, column], self.map_of_class[wanted.classes])
         class_error = functional.cross_entropy(rivals, wanted.classes, reduction="none")
-        return {
-            "heat": misses.sum() / count,
-            "box": ((centre_error + size_error).sum(dim=1) * wanted.weights).sum() / count,
-            "class": (class_error * wanted.weights).sum() / count,
-        }
+        errors = {"box": (centre_error + size_error).sum(dim=1), "class": class_error}
+        if self.blueprint.rate_boxes:
+            overlap = _paired_iou(self._corners(found.detach()), box_convert(wanted.boxes, "cxcywh", "xyxy"))
+            fits = ((overlap - FITTING_IOU) * FIT_SHARPNESS).sigmoid()
+            errors["fit"] = FIT_WEIGHT * entropy(found[:, 4], fits, reduction="none")
+        weighted = {name: (error * wanted.weights).sum() / count for name, error in errors.items()}
+        return {"heat": misses.sum() / count} | weighted
 
     def detect(self, images: Tensor, min_score: float) -> list[Found]:
         heat, boxes, classes = self(images)
@@ -98,12 +109,16 @@ class CentreDetector(Detector):
         opinions = functional.pad(values, (1, 1, 1, 1))[:, near_rows, near_columns]
         agreed = ((opinions * votes).sum(dim=(2, 3)) / votes.sum(dim=(1, 2))).T
 
-        half = agreed[:, 2:4].exp() * self.object_size / 2
-        corners = torch.cat([agreed[:, :2] - half, agreed[:, :2] + half], dim=1)
-        chances = self._own_map_only(agreed[:, 4:], maps).softmax(dim=1)
-        scores = heat[maps, rows, columns, None] * share_among_classes(chances)
+        boxes, classes = agreed.split(self.widths[1:], dim=1)
+        fits = boxes[:, 4:].sigmoid() if self.blueprint.rate_boxes else 1
+        chances = self._own_map_only(classes, maps).softmax(dim=1)
+        scores = heat[maps, rows, columns, None] * fits * share_among_classes(chances)
         peaks, found_classes = (scores >= min_score).nonzero(as_tuple=True)
-        return Found(corners[peaks], found_classes + 1, scores[peaks, found_classes])
+        return Found(self._corners(boxes[peaks]), found_classes + 1, scores[peaks, found_classes])
+
+    def _corners(self, boxes: Tensor) -> Tensor:
+        half = boxes[:, 2:4].exp() * self.object_size / 2
+        return torch.cat([boxes[:, :2] - half, boxes[:, :2] + half], dim=1)
 
     def _own_map_only(self, class_logits: Tensor, maps: Tensor) -> Tensor:
         return class_logits.masked_fill(self.map_of_class != maps[:, None], -math.inf)

@@ -20,6 +20,7 @@ class Blueprint:
     pretrained: bool
     full_size: bool = False  # the published architecture, or one cut down for a CPU
     domain_context: bool = False  # Faster R-CNN only: strong-weak alignment's heads inform the predictions
+    rate_boxes: bool = False  # `fast` only: a score also says how likely its box is to fit
 
 
 class Found(NamedTuple):
@@ -28,6 +29,9 @@ class Found(NamedTuple):
     corners: Tensor  # (N, 4) x0, y0, x1, y1
     categories: Tensor  # from 1
     scores: Tensor
+
+    def above(self, min_score: float) -> "Found":
+        return Found._make(column[self.scores >= min_score] for column in self)
 
 
 class Detector(nn.Module, ABC):

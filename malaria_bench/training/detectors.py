@@ -31,7 +31,6 @@ def detector_class(name: str) -> type[Detector]:
 
 def create_detector(settings: Settings, classes: Classes, scale: Scale, *, pretrained: bool) -> Detector:
     full_size = settings.detector_size == "full"
-    blueprint = Blueprint(
-        classes, settings.backbone, scale.working_size, pretrained, full_size, settings.domain_context
-    )
+    options = settings.domain_context, settings.rate_boxes
+    blueprint = Blueprint(classes, settings.backbone, scale.working_size, pretrained, full_size, *options)
     return detector_class(settings.detector)(blueprint)

@@ -24,6 +24,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     backbone: str
     pretrained: bool
     domain_context: bool = False
+    rate_boxes: bool = False
 
     # A typical parasite's side as the network sees it
     shrink_towards: Side
@@ -46,7 +47,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     steps: Count | None = None
     max_time: Positive | None = None
     epochs: Count | None = None
-    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    optimiser: Literal["muon", "adamw", "adam", "sgd"] = "adamw"
     learning_rate: Positive
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
     weight_decay: Share
@@ -55,7 +56,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     warm_up: Share = 0.04
     gradient_clip: Weight = 5.0
     average_weights: bool = True
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     device: str = "auto"
     checkpoint_seconds: Positive = 15
 

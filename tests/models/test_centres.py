@@ -12,9 +12,10 @@ from malaria_bench.models.detector import Blueprint
 IMAGES = torch.zeros(1, 3, 32, 32)
 
 
-def flat_detector(*outputs):
+def flat_detector(*outputs, rate_boxes=False):
     """A detector for two stages and white cells whose every cell gives `outputs`: 2 heats, a box, 3 classes."""
-    detector = CentreDetector(Blueprint(Classes(("ring", "schizont", "wbc")), "resnet18", 16, pretrained=False))
+    classes = Classes(("ring", "schizont", "wbc"))
+    detector = CentreDetector(Blueprint(classes, "resnet18", 16, pretrained=False, rate_boxes=rate_boxes))
     with torch.no_grad():
         detector.head.weight.zero_()
         detector.head.bias.copy_(torch.tensor(outputs or [0.0] * 9))
@@ -58,3 +59,18 @@ def test_a_peak_counts_once_under_its_likeliest_stage_and_there_is_no_cap():
     middle = (found.corners == torch.tensor([70.0, 76, 102, 92])).all(dim=1)
     assert found.categories[middle].tolist() == [1, 2]
     assert found.scores[middle].tolist() == pytest.approx([0.5 * 0.75**0.3, 0.5 * 0.25 * 0.3])
+
+
+def test_a_box_learns_whether_it_fits_by_hand():
+    # Every cell rates its 16 px box at 3 to 1. Around an 8 px box, each that learns has the IoU 1/4 or 1/9.
+    detector = flat_detector(0, 0, 0, 0, 0, 0, math.log(3), 0, 0, 0, rate_boxes=True)
+    neighbours = 4 * math.exp(-2) / (1 + 4 * math.exp(-2))
+    fits = (1 - neighbours) / (1 + math.exp(12 * (1 / 2 - 1 / 4))) + neighbours / (1 + math.exp(12 * (1 / 2 - 1 / 9)))
+    entropy = fits * math.log(4 / 3) + (1 - fits) * math.log(4)
+    assert detector.losses(IMAGES, one([8, 8, 8, 8]))["fit"].item() == pytest.approx(entropy / 2)
+
+
+def test_a_score_is_its_heat_times_its_boxs_rating():
+    (found,) = flat_detector(-20, 0, 0, 0, 0, 0, math.log(3), 0, 0, 0, rate_boxes=True).eval().detect(IMAGES, 0.02)
+    assert found.categories.tolist() == [3] * 16
+    assert found.scores.tolist() == pytest.approx([0.5 * 0.75] * 16)
