@@ -14,7 +14,7 @@ from malaria_bench.formats.photos import Pixels
 from malaria_bench.models.detector import Detector, Found
 from malaria_bench.training.device import Compute
 from malaria_bench.training.settings import Settings
-from malaria_bench.training.working_photo import ALIGNMENT, as_seen, pad
+from malaria_bench.training.working_photo import ALIGNMENT, as_seen, pad, without_surround
 
 WINDOW = 1024
 MARGIN = 96  # context that a window sees beyond the part that it answers for
@@ -65,13 +65,15 @@ class Finder:
     def find(self, working: Pixels, size: tuple[int, int]) -> Boxes:
         """Detect in a photo that is resized to the working scale. Boxes fit its original (width, height)."""
         height, width = working.shape[:2]
-        padded = pad(as_seen(working, self.settings))
+        left, top, right, bottom = (0, 0, width, height) if self.settings.whole_view else without_surround(working)
+        padded = pad(as_seen(working, self.settings)[top:bottom, left:right])
         side = max(padded.shape) if self.settings.whole_view else self.window
         windows = product(spans(padded.shape[0], side), spans(padded.shape[1], side))
         parts = [self._find_in_window(padded, *window) for window in windows]
         corners, categories, scores = (torch.cat(column) for column in zip(*parts, strict=True))
         kept = batched_nms(corners, scores, categories, self.settings.nms_iou)
-        boxes = clip(from_corners(stretched(corners[kept].double().numpy(), (width, height), size)), *size).round(1)
+        in_photo = corners[kept].double().numpy() + [left, top] * 2
+        boxes = clip(from_corners(stretched(in_photo, (width, height), size)), *size).round(1)
         found = Boxes(boxes, categories[kept].numpy(), scores[kept].double().numpy().round(4))
         return found[sides(boxes) > 0]
 

@@ -12,6 +12,8 @@ from malaria_bench.training.settings import Settings
 BACKGROUND = 200  # the grey that a film's clear background is brought to
 PADDING = (115, 115, 115)  # beyond the photo's edge: about ImageNet's mean, as a convolution's own padding is
 ALIGNMENT = 32  # the coarsest stride that a backbone needs its input's sides to divide by
+BLACK = 1 / 6  # of the brightness of a film's clear background
+_SAMPLED = 8  # one pixel in so many, each way, stands for a photo's light
 
 
 def working_shape(width: int, height: int, zoom: float) -> tuple[int, int]:
@@ -29,7 +31,7 @@ def as_seen(pixels: Pixels, settings: Settings) -> Pixels:
 
 def balance(pixels: Pixels) -> Pixels:
     """Undo the lamp's colour and the exposure, judged from the lit part of the frame."""
-    sample = pixels[::8, ::8].reshape(-1, 3)
+    sample = pixels[::_SAMPLED, ::_SAMPLED].reshape(-1, 3)
     brightness = sample.sum(axis=1)
     lit = sample[brightness >= np.percentile(brightness, 95) / 2]
     gains = BACKGROUND / np.maximum(np.percentile(lit, 75, axis=0), 16)
@@ -45,6 +47,19 @@ def lit_part(pixels: Pixels) -> Flags:
     wider = cv2.dilate(surround.astype(np.uint8), np.ones((reach, reach), np.uint8))
     lit = cv2.resize(wider, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST) == 0
     return lit if lit.any() else ~lit
+
+
+def without_surround(pixels: Pixels) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom of all that is not black, with a margin, on the network's grid.
+
+    Stricter than `lit_part`, since no parasite may be lost: a dark smear or a dim rim stays inside.
+    """
+    bright = pixels[::_SAMPLED, ::_SAMPLED].max(axis=2)
+    shown = bright >= BLACK * np.percentile(bright, 95)
+    columns, rows = (_SAMPLED * np.flatnonzero(shown.any(axis=axis)) // ALIGNMENT for axis in (0, 1))
+    left, top = (max(0, int(cells[0]) - 1) * ALIGNMENT for cells in (columns, rows))
+    right, bottom = ((int(cells[-1]) + 2) * ALIGNMENT for cells in (columns, rows))
+    return left, top, min(right, pixels.shape[1]), min(bottom, pixels.shape[0])
 
 
 def pad(pixels: Pixels, shape: tuple[int, int] | None = None) -> Pixels:

@@ -24,7 +24,7 @@ from malaria_bench.training.finder import Finder, spans
 from malaria_bench.training.recipes import resolve_recipe
 from malaria_bench.training.scale import measure_scale
 from malaria_bench.training.tile_places import known_part
-from malaria_bench.training.working_photo import balance
+from malaria_bench.training.working_photo import balance, without_surround
 from tests.training.quick import rebuild
 
 THICK = Classes(("parasite", "wbc"))
@@ -138,3 +138,27 @@ def test_a_parasites_size_is_guessed_from_real_films(name, side, shared_data):
         for each in images
     ]
     assert guess_size(photos) == pytest.approx(side, rel=0.25)
+
+
+@given(st.integers(0, 600), st.integers(0, 300), st.sampled_from([200, 40]))
+def test_the_black_surround_is_skipped_and_boxes_keep_their_place(left, top, brightness):
+    pixels = np.full((800, 1100, 3), 5, np.uint8)
+    pixels[top : top + 400, left : left + 400] = brightness
+    pixels[top + 3 : top + 23, left + 377 : left + 397, 0] = 0
+    seen = []
+
+    def detect(images, _):
+        seen.append(images[0, 0].numel())
+        return find_dark_squares((images[:, :1] > 0).float(), _)
+
+    finder = Finder(
+        SimpleNamespace(detect=detect), choose_compute("cpu", "float32"), resolve_recipe("vanilla").settings
+    )
+    assert finder.find(pixels, (1100, 800)).boxes.tolist() == [[left + 377, top + 3, 20, 20]]
+    assert sum(seen) <= 512**2
+
+
+def test_a_dark_smear_at_the_edge_and_a_black_photo_are_searched_whole():
+    smeared = np.full((300, 500, 3), 220, np.uint8)
+    smeared[:, :200] = (50, 20, 60)
+    assert without_surround(smeared) == without_surround(smeared * 0) == (0, 0, 500, 300)
