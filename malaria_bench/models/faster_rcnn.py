@@ -183,4 +183,4 @@ class FasterRCNN(Detector):
         found = Found(CODER.decode_single(codes[rows, kinds], boxes[rows]).view(-1, 4), kinds + 1, chances[rows, kinds])
         if not self.blueprint.full_size:
             found = groups.name_classes(found, torch.cat([chances, logits[:, 1:]], dim=1)[rows])
-        return Found._make(column[found.scores >= min_score] for column in found)
+        return found.above(min_score)

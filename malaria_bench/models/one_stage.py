@@ -10,6 +10,7 @@ from torch.nn import functional
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from malaria_bench.core.labels import Objects
+from malaria_bench.core.ranks import here
 from malaria_bench.models.anchors import Anchors, Shapes, lay_out
 from malaria_bench.models.class_scores import ClassScores
 from malaria_bench.models.detector import Blueprint, Detector, Found
@@ -73,7 +74,8 @@ class OneStageDetector(Detector):
             image, anchor = wanted.any(dim=1).view(len(images), -1).nonzero(as_tuple=True)
             positives = Positives(codes[image, anchor], anchors.select(anchor), boxes)
             sums = self.scores.losses(logits.flatten(0, 1), wanted, ignored) | self.box_losses(positives)
-        count = max(len(boxes), 1) if self.averages_losses else 1
+        # Processes average their gradients, which must leave a sum over the whole batch a sum.
+        count = max(len(boxes), 1) if self.averages_losses else 1 / here().size
         return {name: total / count for name, total in sums.items()}
 
     def detect(self, images: Tensor, min_score: float) -> list[Found]:
@@ -99,8 +101,7 @@ class OneStageDetector(Detector):
         rows, kinds = (chances >= min_score).nonzero(as_tuple=True)
         corners = self.decode(codes[rows], anchors.select(rows))
         candidates = Found(corners, kinds + 1, self.rescore(chances[rows, kinds], codes[rows]))
-        found = self.scores.name_classes(candidates, logits[rows])
-        return Found._make(column[found.scores >= min_score] for column in found)
+        return self.scores.name_classes(candidates, logits[rows]).above(min_score)
 
 
 class _CoarseLevels(LastLevelP6P7):  # type: ignore[misc]

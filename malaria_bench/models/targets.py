@@ -8,6 +8,7 @@ from torch import Tensor
 
 from malaria_bench.core.boxes import centres, to_corners
 from malaria_bench.core.labels import Objects
+from malaria_bench.models.anchors import centres_of
 
 MIN_SIDE = 0.01  # a thinner box may have no area in float32
 
@@ -22,7 +23,7 @@ class Target(NamedTuple):
 
     def ignores(self, boxes: Tensor, classes: int) -> Tensor:
         """(B, classes): whether finding that class in each of the (B, 4) boxes is neither right nor wrong."""
-        middles = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
+        middles = centres_of(boxes)[:, None]
         inside = ((self.ignored_boxes[:, :2] <= middles) & (middles <= self.ignored_boxes[:, 2:])).all(dim=2)
         of_class = self.ignored_labels[:, None] == torch.arange(1, classes + 1, device=boxes.device)
         return inside.float() @ of_class.float() > 0
