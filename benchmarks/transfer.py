@@ -1,18 +1,14 @@
-"""Accuracy and speed of registration, as Markdown tables.
+"""The accuracy of registration, as Markdown tables. Takes about 4 minutes on one core.
 
-python benchmarks/transfer.py accuracy    # about 4 minutes on one core
-python benchmarks/transfer.py speed       # about 1 minute
+usage: python benchmarks/transfer.py [--data DIR]
 """
 
 import argparse
 import csv
 import json
-import time
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from malaria_bench.core.boxes import centres, sides
@@ -23,7 +19,7 @@ from malaria_bench.transfer.geometry import apply, resizing, scale_and_turn, sim
 from malaria_bench.transfer.registration import Searchable, register
 
 SEED = 20220619
-IML_SIZE, M5_SIZE, PHONE_WIDTH = (1280, 960), (3773, 2832), 4032
+IML_SIZE, PHONE_WIDTH = (1280, 960), 4032
 
 
 class Iml:
@@ -153,65 +149,7 @@ def accuracy(data):
     six_views(data)
 
 
-def plain_sift(source, target):
-    """The usual recipe: full-size SIFT, Lowe's ratio test with the faster of OpenCV's two matchers, and RANSAC."""
-    sift = cv2.SIFT.create()
-    (first, ours), (second, theirs) = (
-        sift.detectAndCompute(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), None) for photo in (source, target)
-    )
-    if min(len(first), len(second)) < 2:
-        return None
-    matcher = cv2.FlannBasedMatcher() if min(len(first), len(second)) > 2000 else cv2.BFMatcher()
-    good = [best for best, other in matcher.knnMatch(ours, theirs, k=2) if best.distance < 0.7 * other.distance]
-    points = np.array([(first[match.queryIdx].pt, second[match.trainIdx].pt) for match in good])
-    return cv2.findHomography(points[:, 0], points[:, 1], cv2.RANSAC, 5.0)[0] if len(good) >= 4 else None
-
-
-def our_default(source, target):
-    found = register(source, target)
-    return found and found.matrix
-
-
-def m5_sized_views(photo, rng):
-    large, views = resize(photo, M5_SIZE), {}
-    for view in PAPER_CHAIN:
-        scale = {"1000x": 1, "400x": 0.4, "100x": 0.105}[view[4:]]
-        cheap = Optics(scale=scale, field=0.8, turn=rng.uniform(-8, 8), blur=6, contrast=0.7, vignetting=0.3, noise=3)
-        pixels, matrix = photograph(large, cheap if view.startswith("lcm") else Optics(scale=scale, noise=2), rng)
-        views[view] = pixels, matrix @ resizing(IML_SIZE, M5_SIZE)
-    return views
-
-
-def speed(data, fields=3):
-    iml, rng = Iml(data), np.random.default_rng(SEED)
-    regions = {name: m5_sized_views(iml.photo(name), rng) for name in iml.held_out[::40][:fields]}
-    pairs = dict.fromkeys([*((PAPER_CHAIN[0], view) for view in PAPER_CHAIN[1:]), *pairwise(PAPER_CHAIN)])
-    print("| Pair | Pixels | Plain SIFT, s | Right | Ours, s | Right | Times faster | In CPU time |")
-    print("|---|---|---|---|---|---|---|---|")
-    for first, second in pairs:
-        spent, right = {plain_sift: [], our_default: []}, Counter()
-        for name, views in regions.items():
-            (source, to_source), (target, to_target) = views[first], views[second]
-            for solve, times in spent.items():
-                start = np.array([time.perf_counter(), time.process_time()])
-                matrix = solve(source, target)
-                times.append(np.array([time.perf_counter(), time.process_time()]) - start)
-                if matrix is not None:
-                    right[solve] += (
-                        worst_error(matrix @ to_source, to_target, iml.cells[name], target.shape[1::-1]) <= 0.1
-                    )
-        theirs, ours = (np.median(times, axis=0) for times in spent.values())
-        sizes = " → ".join(f"{photo.shape[1]}×{photo.shape[0]}" for photo in (source, target))
-        print(
-            f"| {first} → {second} | {sizes} | {theirs[0]:.3f} | {right[plain_sift]} of {fields} | {ours[0]:.3f} "
-            f"| {right[our_default]} of {fields} | {theirs[0] / ours[0]:.1f} | {theirs[1] / ours[1]:.1f} |",
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["accuracy", "speed"])
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
-    arguments = parser.parse_args()
-    {"accuracy": accuracy, "speed": speed}[arguments.measure](arguments.data)
+    accuracy(parser.parse_args().data)
