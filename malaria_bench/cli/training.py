@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from malaria_bench.cli.options import Plugins, Root, Split
+from malaria_bench.core.ranks import launched
 
 commands = typer.Typer()
 
@@ -30,32 +31,32 @@ def train(
     root: Root = None,
 ) -> None:
     """Train a baseline."""
-    from malaria_bench.training.recipes import parse_assignments
+    from malaria_bench.core.assignments import parse_assignments
     from malaria_bench.training.train import train
 
     settings = parse_assignments(assignments or [])
-    print(
-        train(
-            recipe,
-            data,
-            out,
-            target=target,
-            budget=budget,
-            draw=draw,
-            preset=preset,
-            max_time=max_time,
-            seed=seed,
-            settings=settings,
-            root=root,
-            stages=stages,
-            plugins=plugins or (),
-        )
+    run = train(
+        recipe,
+        data,
+        out,
+        target=target,
+        budget=budget,
+        draw=draw,
+        preset=preset,
+        max_time=max_time,
+        seed=seed,
+        settings=settings,
+        root=root,
+        stages=stages,
+        plugins=plugins or (),
     )
+    if launched().leads:
+        print(run)
 
 
 @commands.command()
 def predict(
-    run: Annotated[Path, Argument(help="A finished run's folder.")],
+    run: Annotated[str, Argument(help="A finished run's folder, or its Hub id: OWNER/NAME[@REVISION].")],
     out: Annotated[Path, Option(help="A .json, .jsonl, .parquet or .csv file, or a folder for YOLO text files.")],
     images: Annotated[list[Path] | None, Argument(help="Loose photos, or folders of them.")] = None,
     data: Annotated[str | None, Option(help="A built dataset, in place of loose photos.")] = None,
@@ -81,6 +82,8 @@ def predict(
         root=root,
         plugins=plugins or (),
     )
+    if not launched().leads:
+        return
     if images:
         print(counts_path(out).read_text(encoding="utf-8-sig"), end="")
         note(f"Wrote {out}, {counts_path(out)} and {overlays_path(out)}.")

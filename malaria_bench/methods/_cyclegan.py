@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal, cast
 
 import cv2
@@ -13,6 +14,7 @@ from msgspec import Meta
 from torch import Tensor, nn
 
 from malaria_bench.core.files import write_bytes
+from malaria_bench.core.ranks import own_share
 from malaria_bench.formats.photos import Pixels, encode
 from malaria_bench.models.cyclegan import CycleGan, Domain
 from malaria_bench.models.translators import NETWORKS, SIDE_MULTIPLE, SMALLEST_SIDE
@@ -20,6 +22,7 @@ from malaria_bench.training.examples import Example
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import fit
 from malaria_bench.training.photo_cache import PhotoCache
+from malaria_bench.training.processes import on_leader
 from malaria_bench.training.settings import Count, Positive, Settings, Share, Weight
 from malaria_bench.training.shared import shared_stage
 from malaria_bench.training.weights import load_weights, save_weights
@@ -65,13 +68,13 @@ class Translator:
         return np.ascontiguousarray(((fake + 1) * 127.5).round().clamp(0, 255).byte().permute(1, 2, 0).cpu())
 
 
+def shapes_translation(setting: str) -> bool:
+    return setting.startswith("cyclegan_") or setting == "balance_colour"
+
+
 def learn_translation(job: Job) -> Translator:
     settings = cast(CycleGanSettings, job.settings)
-    depends_on = {name: value for name, value in settings.recorded().items() if name.startswith("cyclegan_")} | {
-        "balance_colour": settings.balance_colour,
-        "source_photos": (job.provenance.budget, job.provenance.draw),
-    }
-    folder = shared_stage(job, "cyclegan", depends_on, _make)
+    folder = shared_stage(job, "cyclegan", _make, shapes_translation)
     generator, _ = NETWORKS[settings.cyclegan_size]
     return Translator(job, load_weights(folder / GENERATOR_FILE, generator()))
 
@@ -96,14 +99,14 @@ def _make(job: Job) -> None:
 
     def losses(step: int, rng: np.random.Generator) -> dict[str, Tensor]:
         originals, reals = (
-            _signed(job, [_crop(photos, side, rng) for _ in range(settings.cyclegan_batch)]) for photos in domains
+            _signed(job, [_crop(photos, side, rng) for _ in range(own_share(settings.cyclegan_batch))])
+            for photos in domains
         )
         return network.losses(originals, reals, rng)
 
     fitted, _ = fit(own_schedule(job, max(len(sources), len(targets))), "cyclegan", network, losses)
     save_weights(job.run.folder / GENERATOR_FILE, fitted.target.generator)
-    picture = _picture(Translator(job, fitted.target.generator), *domains)
-    write_bytes(job.run.folder / PICTURE_FILE, encode(picture, ".png"))
+    _write_picture(job.run.folder / PICTURE_FILE, Translator(job, fitted.target.generator), *domains)
 
 
 def own_schedule(job: Job, photos: int) -> Job:
@@ -112,7 +115,7 @@ def own_schedule(job: Job, photos: int) -> Job:
     steps = math.ceil(settings.cyclegan_epochs * (settings.cyclegan_photos or photos) / settings.cyclegan_batch)
     if settings.steps:
         steps = min(steps, max(1, round(settings.cyclegan_share * settings.steps)))
-    limit = job.time_limit and job.clock.seconds + settings.cyclegan_share * job.time_limit
+    limit = job.time_limit and job.clock.agreed() + settings.cyclegan_share * job.time_limit
     return replace(job, time_limit=limit).changed(
         steps=steps,
         optimiser="adam",
@@ -150,7 +153,8 @@ def _signed(job: Job, images: Sequence[Pixels]) -> Tensor:
     return 2 * job.compute.images(np.stack(images)) - 1
 
 
-def _picture(translator: Translator, sources: PhotoCache, targets: PhotoCache) -> Pixels:
+@on_leader
+def _write_picture(path: Path, translator: Translator, sources: PhotoCache, targets: PhotoCache) -> None:
     """Three rows: source photos, their translations, and unrelated real photos of the target."""
     originals = [sources[index] for index in range(min(PICTURED_PHOTOS, len(sources)))]
     rows = {
@@ -164,4 +168,4 @@ def _picture(translator: Translator, sources: PhotoCache, targets: PhotoCache) -
         heading = np.full((28, *strip.shape[1:]), 255, np.uint8)
         cv2.putText(heading, title, (6, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (0, 0, 0), 1, cv2.LINE_AA)
         strips += [heading, strip]
-    return np.vstack(strips)
+    write_bytes(path, encode(np.vstack(strips), ".png"))

@@ -1,5 +1,6 @@
 """The target's photos, with the boxes that registration brings from their partners."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Literal
@@ -15,6 +16,7 @@ from malaria_bench.core.progress import note, track
 from malaria_bench.formats.photos import Pixels, decode
 from malaria_bench.training.examples import Example, joined_objects
 from malaria_bench.training.job import Job
+from malaria_bench.training.processes import on_leader, shared_out
 from malaria_bench.training.working_photo import working_shape
 from malaria_bench.transfer.boxes import move_objects, unseen_regions
 from malaria_bench.transfer.registration import register
@@ -31,7 +33,7 @@ _Outcome = list[_Row] | Literal["no map", "no time"]
 def with_moved_boxes(job: Job) -> list[Example]:
     """A pair with no map is left out. The outcomes are kept with the checkpoints, so a resumed run has the same."""
     path = job.run.checkpoints / "moved-boxes.json"
-    outcomes: list[_Outcome] = read_json(path, list[_Outcome]) if path.exists() else _register_all(job)
+    outcomes: list[_Outcome] = read_json(path, list[_Outcome]) if on_leader(path.exists)() else _register_all(job)
     moved = [
         replace(target, objects=_objects(rows))
         for (_, target), rows in zip(job.pairs, outcomes, strict=True)
@@ -42,7 +44,7 @@ def with_moved_boxes(job: Job) -> list[Example]:
         cause = f"none of the {no_map:,} pairs tried shows the same cells in both views"
         fix = "Check that region_id pairs them rightly, or use an unpaired method, such as mean-teacher."
         raise InputError(job.target[0].dataset, cause, fix)
-    write_json(path, outcomes)
+    on_leader(write_json)(path, outcomes)
     job.log(stage="registration", pairs=len(outcomes), registered=len(moved), no_map=no_map, no_time=no_time)
     note(f"Registered {len(moved):,} of {len(outcomes):,} pairs: {no_map:,} have no map, {no_time:,} found no time.")
     return moved
@@ -57,8 +59,11 @@ def _register_all(job: Job) -> list[_Outcome]:
         objects = _move(job, *job.pairs[index])
         return "no map" if objects is None else _rows(objects)
 
-    with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
-        outcomes = dict(zip(order, track(pool.map(attempt, order), "Registering pairs", len(order)), strict=True))
+    def attempt_each(own: Sequence[int]) -> list[_Outcome]:
+        with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
+            return list(track(pool.map(attempt, own), "Registering pairs", len(own)))
+
+    outcomes = dict(zip(order, shared_out(order, attempt_each), strict=True))
     return [outcomes[index] for index in range(len(order))]
 
 

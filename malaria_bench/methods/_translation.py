@@ -6,10 +6,11 @@ from typing import cast
 
 from torch import Tensor
 
-from malaria_bench.methods._cyclegan import CycleGanSettings, Translator, learn_translation
+from malaria_bench.methods._cyclegan import CycleGanSettings, Translator, learn_translation, shapes_translation
 from malaria_bench.models.detector import Detector
+from malaria_bench.training.gradients import StepLosses
 from malaria_bench.training.job import Job
-from malaria_bench.training.loop import StepLosses
+from malaria_bench.training.method import SharedStages
 from malaria_bench.training.pairs import PairBatch, Pairs, PairWindow, check_enough_pairs
 from malaria_bench.training.run import Run
 from malaria_bench.training.settings import Share
@@ -36,6 +37,14 @@ class PairedTranslationSettings(TranslationSettings, frozen=True, kw_only=True):
     pair_window: PairWindow
 
 
+def _shapes_source(setting: str) -> bool:
+    return setting in TranslationSettings.__struct_fields__
+
+
+def shared_stages(_: TranslationSettings) -> SharedStages:
+    return [("cyclegan", shapes_translation), ("source", _shapes_source)]
+
+
 def train_on_fakes(job: Job, pair_losses: PairLosses | None = None) -> Detector:
     settings = cast(TranslationSettings, job.settings)
     if pair_losses:
@@ -54,10 +63,7 @@ def _source_detector(job: Job, span: Span) -> Detector:
     def make(stage: Job) -> None:
         save_weights(stage.run.weights_file, fit_boxes(stage, "source", new_detector(stage), job.labelled, span=span))
 
-    own = {
-        name: value for name, value in job.settings.recorded().items() if name in TranslationSettings.__struct_fields__
-    }
-    folder = shared_stage(job, "source", own | {"boxes": (job.provenance.budget, job.provenance.draw)}, make)
+    folder = shared_stage(job, "source", make, _shapes_source)
     return load_weights(Run(folder).weights_file, new_detector(job))
 
 

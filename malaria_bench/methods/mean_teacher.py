@@ -1,6 +1,7 @@
 """A burn-in on the source, then a running average of the student labels the target for it (after Kay et al. 2025)."""
 
 import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, cast
 
@@ -18,6 +19,7 @@ from malaria_bench.training.examples import Example, joined_objects, of_one_clas
 from malaria_bench.training.finder import Boxes, Finder
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import blend, fit
+from malaria_bench.training.processes import shared_out
 from malaria_bench.training.pseudo_labels import find_in_one
 from malaria_bench.training.settings import Count, Positive, Share
 from malaria_bench.training.supervised import new_detector
@@ -75,13 +77,17 @@ class Teacher:
         job, settings = self.job, self.settings
         count = min(settings.round_photos, len(self.order))
         finder = Finder(self.labeller.eval(), job.compute, settings)
-        labelled: list[Example] = []
-        for index in self.order.take(number * count + np.arange(count), mode="wrap"):
-            if labelled and job.time_limit and job.clock.seconds > job.time_limit:
-                break
-            found = find_in_one(job, finder, job.target[index])
-            objects = pseudo_objects(found, len(job.classes.names), settings.sure_score, settings.doubtful_score)
-            labelled.append(replace(job.target[index], objects=objects))
+
+        def label_each(photos: Sequence[Example]) -> Iterator[Objects]:
+            for photo in photos:
+                found = find_in_one(job, finder, photo)
+                yield pseudo_objects(found, len(job.classes.names), settings.sure_score, settings.doubtful_score)
+                if job.time_limit and job.clock.seconds > job.time_limit:
+                    return
+
+        photos = [job.target[index] for index in self.order.take(number * count + np.arange(count), mode="wrap")]
+        labels = shared_out(photos, label_each)
+        labelled = [replace(photo, objects=objects) for photo, objects in zip(photos, labels, strict=False)]
         return Domain(job.changed(colour_jitter=settings.student_jitter), labelled)
 
 

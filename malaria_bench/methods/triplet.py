@@ -3,8 +3,10 @@
 from functools import partial
 
 from malaria_bench.methods._pair_losses import PairLossSettings, train_on_pairs
+from malaria_bench.methods._translation import shared_stages
 
 SETTINGS = PairLossSettings
+STAGES = shared_stages
 SUPERVISION = ("boxes", "target photos", "pairing")
 ADAPTS = True
 DETECTOR = "faster-rcnn"

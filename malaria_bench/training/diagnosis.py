@@ -12,6 +12,7 @@ from malaria_bench.core.files import read_json, write_json
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.models.bag_classifiers import BagClassifier, ClassifierPlan, Reading, create_classifier
 from malaria_bench.training.device import Compute
+from malaria_bench.training.processes import on_leader
 from malaria_bench.training.run import CLASSIFIER_PLAN, CLASSIFIER_WEIGHTS
 from malaria_bench.training.weights import load_weights, save_weights
 
@@ -33,6 +34,7 @@ class Diagnoser:
     def score(self, photos: Iterable[Pixels]) -> float:
         return self._score([self._read(pixels).evidence for pixels in photos])
 
+    @on_leader
     def save(self, folder: Path) -> None:
         save_weights(folder / CLASSIFIER_WEIGHTS, self.classifier)
         write_json(folder / CLASSIFIER_PLAN, self.classifier.plan)

@@ -1,6 +1,5 @@
 """Everything that a method is handed."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,8 +11,10 @@ import msgspec
 
 from malaria_bench.core.detections import Provenance
 from malaria_bench.core.labels import Classes
+from malaria_bench.core.ranks import here
 from malaria_bench.training.device import Compute
 from malaria_bench.training.examples import Example, Sample
+from malaria_bench.training.processes import exchange
 from malaria_bench.training.run import Run
 from malaria_bench.training.scale import Scale
 from malaria_bench.training.settings import Settings
@@ -31,6 +32,13 @@ class Clock:
     @property
     def seconds(self) -> float:
         return monotonic() - self._zero
+
+    def agreed(self) -> float:
+        """The leader's seconds, for a choice that every process must make alike."""
+        seconds = exchange(self.seconds)[0]
+        if not here().leads:
+            self.set(seconds)
+        return seconds
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -65,5 +73,5 @@ class Job:
         return replace(self, settings=msgspec.structs.replace(self.settings, **settings))
 
     def log(self, **facts: object) -> None:
-        with self.run.log_file.open("a", encoding="utf-8") as file:
-            print(json.dumps({"seconds": round(self.clock.seconds, 2), **facts}), file=file)
+        if here().leads:
+            self.run.log({"seconds": round(self.clock.seconds, 2), **facts})

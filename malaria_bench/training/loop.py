@@ -1,22 +1,22 @@
 """The one training loop. A method supplies only the losses of a step."""
 
 import copy
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.progress import note, progress_bar
 from malaria_bench.training.device import Network
+from malaria_bench.training.gradients import Learner, StepLosses
 from malaria_bench.training.job import Job
+from malaria_bench.training.processes import exchange
 from malaria_bench.training.schedule import create_optimiser, rate_factor
-from malaria_bench.training.stages import WHOLE_RUN, Span, Stage, planned_steps
+from malaria_bench.training.stages import WHOLE_RUN, Part, Span, Stage, planned_steps
 from malaria_bench.training.waiting import WaitingShare
-
-StepLosses = Callable[[int, np.random.Generator], dict[str, Tensor]]
 
 AVERAGED_SHARE = 0.1
 AVERAGE_EVERY = 4
@@ -43,11 +43,13 @@ def fit(
     """
     settings = job.settings
     average = copy.deepcopy(job.compute.place(network)).eval()
-    trainable = _set_learning(network, part)
-    optimiser = create_optimiser(trainable, settings)
-    parts: dict[str, nn.Module | torch.optim.Optimizer] = {"network": network, "average": average}
-    planned = steps or planned_steps(job, span, steps_per_epoch)
-    stage = Stage(job, name, parts | {"optimiser": optimiser}, planned, span[1])
+    optimiser = create_optimiser(_set_learning(network, part), settings, bfloat16=job.compute.precision == "bfloat16")
+    learner = Learner(job.compute, network, losses, optimiser, settings.gradient_clip)
+    average.load_state_dict(network.state_dict())  # which is now the leader's
+    parts: dict[str, Part] = {"network": network, "average": average, "optimiser": optimiser}
+    if learner.scaler.is_enabled():
+        parts["scaler"] = learner.scaler
+    stage = Stage(job, name, parts, steps or planned_steps(job, span, steps_per_epoch), span[1])
     if stage.step:
         note(f"Resuming {name} at step {stage.step}.")
     recent: dict[str, list[Tensor]] = defaultdict(list)
@@ -57,29 +59,30 @@ def fit(
         while (progress := stage.progress()) < 1:
             rate = optimiser.param_groups[0]["lr"] = settings.learning_rate * rate_factor(progress, settings)
             before_step(progress)
-            rng = stage.seed_step()
-            with job.compute.autocast():
-                terms = losses(stage.step, rng)
-            optimiser.zero_grad()
-            torch.stack(list(terms.values())).sum().backward()
-            if not nn.utils.clip_grad_norm_(trainable, settings.gradient_clip or torch.inf).isfinite():
+            if (terms := learner.step(stage.step, stage.seed_step())) is None:
                 cause = f"the loss stopped being finite at step {stage.step}"
                 raise InputError(job.run.folder, cause, "Train again with a lower learning_rate, into a new --out.")
-            optimiser.step()
             if settings.average_weights and stage.step % AVERAGE_EVERY == 0:
                 blend(average, network, min(1.0, AVERAGE_EVERY / (1 + AVERAGED_SHARE * stage.step)))
             stage.finish_step()
             for term, value in terms.items():
                 recent[term].append(value.detach())
             if stage.step % LOG_EVERY == 0 or stage.progress() >= 1:
-                means = {term: round(torch.stack(recent.pop(term)).mean().item(), 4) for term in list(recent)}
-                job.log(stage=name, step=stage.step, learning_rate=rate, losses=means, waiting=waiting.lap())
+                job.log(
+                    stage=name, step=stage.step, learning_rate=rate, losses=_take_means(recent), waiting=waiting.lap()
+                )
             bar.update(task, completed=progress)
         bar.update(task, completed=1)
     stage.save()
     if not settings.average_weights:
         blend(average, network, 1.0)
     return average, stage.step
+
+
+def _take_means(recent: dict[str, list[Tensor]]) -> dict[str, float]:
+    """Over the steps since the last time, and over the processes."""
+    every = exchange({term: torch.stack(recent.pop(term)).mean().item() for term in list(recent)})
+    return {term: round(statistics.fmean(own[term] for own in every if term in own), 4) for term in every[0]}
 
 
 def _set_learning(network: nn.Module, part: Sequence[nn.Module] | None) -> list[nn.Parameter]:

@@ -6,17 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from malaria_bench.core.detections import sidecar_path
+from malaria_bench.core.detections import Sidecar
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, write_bytes
 from malaria_bench.core.labels import Classes, Field
 from malaria_bench.core.progress import track
 from malaria_bench.formats.names import export_stems
 from malaria_bench.formats.overlay import category_colours, draw_boxes
-from malaria_bench.formats.photos import PHOTO_SUFFIXES, Pixels, encode, read_photo, resize
-from malaria_bench.formats.submissions import write_submission
+from malaria_bench.formats.photos import PHOTO_SUFFIXES, encode, photo_size, read_photo
 from malaria_bench.formats.tables import format_table
 from malaria_bench.training.finder import Boxes
+from malaria_bench.training.prediction_files import write_predictions
+from malaria_bench.training.processes import on_leader, shared_out
+from malaria_bench.training.read_ahead import decoders, in_order
 from malaria_bench.training.sizing import Photo, ScaledFinder
 from malaria_bench.training.split_prediction import gather
 
@@ -52,35 +54,32 @@ def _is_photo(path: Path) -> bool:
 
 
 def predict_loose(
-    finder: ScaledFinder, paths: Sequence[Path], out: Path, threshold: float, object_size: float | None
+    finder: ScaledFinder, paths: Sequence[Path], out: Path, sidecar: Sidecar, object_size: float | None
 ) -> None:
-    # Every photo is read once first, so that a damaged one stops the job before anything is written.
-    shapes = [read_photo(path).shape for path in track(paths, "Reading photos")]
-    photos = [
-        Photo(width, height, partial(_load, path)) for path, (height, width, _) in zip(paths, shapes, strict=True)
-    ]
+    sizes = shared_out(paths, lambda own: [photo_size(path) for path in track(own, "Reading photos")])
+    photos = [Photo(*size, partial(read_photo, path)) for path, size in zip(paths, sizes, strict=True)]
     fields = [
         Field(image_id=number, file_name=path.as_posix(), width=photo.width, height=photo.height, sample_id="")
         for number, (path, photo) in enumerate(zip(paths, photos, strict=True), 1)
     ]
-    found = finder.find_all(photos, (), object_size)
+    _write(out, paths, fields, finder.find_all(photos, (), object_size), finder.classes, sidecar)
 
-    classes = finder.classes
+
+@on_leader
+def _write(
+    out: Path, paths: Sequence[Path], fields: list[Field], found: list[Boxes], classes: Classes, sidecar: Sidecar
+) -> None:
     detections = gather(found, [field.image_id for field in fields], classes, classes)
-    sidecar_path(out).unlink(missing_ok=True)
-    write_submission(out, detections, fields, classes, by_name=True)
-    counted = [boxes[boxes.scores >= threshold] for boxes in found]
+    write_predictions(out, detections, fields, classes, sidecar, by_name=True)
+    counted = [boxes[boxes.scores >= sidecar.threshold] for boxes in found]
     rows = [[field.file_name, *_counts(boxes, classes)] for field, boxes in zip(fields, counted, strict=True)]
     write_bytes(counts_path(out), format_table(["file_name", "all parasites", *classes.names], rows))
     for stale in overlays_path(out).glob("*.jpg"):
         stale.unlink()
     stems = export_stems([field.file_name for field in fields])
-    for path, stem, boxes in track(zip(paths, stems, counted, strict=True), "Drawing overlays", len(paths)):
-        write_bytes(overlays_path(out) / f"{stem}.jpg", encode(_overlay(read_photo(path), boxes, classes), ".jpg"))
-
-
-def _load(path: Path, shape: tuple[int, int]) -> Pixels:
-    return resize(read_photo(path), shape)
+    overlays = in_order(lambda each: _overlay(*each, classes), zip(paths, counted, strict=True), decoders(fields))
+    for stem in track(stems, "Drawing overlays"):
+        write_bytes(overlays_path(out) / f"{stem}.jpg", next(overlays))
 
 
 def _counts(boxes: Boxes, classes: Classes) -> list[int]:
@@ -88,7 +87,7 @@ def _counts(boxes: Boxes, classes: Classes) -> list[int]:
     return [int(by_category[classes.parasites].sum()), *by_category[1:].tolist()]
 
 
-def _overlay(pixels: Pixels, found: Boxes, classes: Classes) -> Pixels:
+def _overlay(path: Path, found: Boxes, classes: Classes) -> bytes:
     named = len(classes.parasites) > 1  # one parasite class needs no caption, which would hide a dense field
     labels = [classes.names[category - 1] * named for category in found.categories]
-    return draw_boxes(pixels, found.boxes, category_colours(found.categories), labels)
+    return encode(draw_boxes(read_photo(path), found.boxes, category_colours(found.categories), labels), ".jpg")

@@ -6,10 +6,12 @@ each choice that depends on the clock or the disk, and writes every file.
 
 import atexit
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stderr
 from datetime import timedelta
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from torch import distributed
@@ -43,7 +45,7 @@ def together() -> Iterator[None]:
     if place.size == 1:
         yield
         return
-    with taking(place), open(os.devnull, "w") as nowhere, nullcontext() if place.leads else redirect_stderr(nowhere):
+    with taking(place), Path(os.devnull).open("w") as nowhere, redirect_stderr(sys.stderr if place.leads else nowhere):
         try:
             try:
                 yield

@@ -6,14 +6,16 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from malaria_bench.core.files import read_text, write_bytes
+from malaria_bench.core.files import write_bytes
 from malaria_bench.core.labels import Classes, Field
+from malaria_bench.core.limits import read_bounded
 from malaria_bench.formats.coco import format_coco, parse_coco
 from malaria_bench.formats.photos import Pixels, decode
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.examples import Example
 from malaria_bench.training.finder import Boxes, Finder
 from malaria_bench.training.job import Job
+from malaria_bench.training.processes import on_leader, shared_out
 from malaria_bench.training.read_ahead import decoders, in_order
 from malaria_bench.training.run import LABELS_FILE
 from malaria_bench.training.stages import in_time
@@ -23,9 +25,13 @@ from malaria_bench.training.working_photo import working_shape
 def find_in(job: Job, detector: Detector, examples: Sequence[Example], *, until: float = 1.0) -> list[Boxes]:
     """Each example's detections, in its own pixels. Stops early at that share of the run's time limit."""
     finder = Finder(job.compute.place(copy.deepcopy(detector)).eval(), job.compute, job.settings)
-    decoded = in_order(partial(_at_working_size, job), examples, decoders(examples))
-    reached = in_time(job, until, examples, "Labelling photos")
-    return [finder.find(next(decoded), (example.width, example.height)) for example in reached]
+
+    def find_each(own: Sequence[Example]) -> list[Boxes]:
+        decoded = in_order(partial(_at_working_size, job), own, decoders(own))
+        reached = in_time(job, until, own, "Labelling photos")
+        return [finder.find(next(decoded), (example.width, example.height)) for example in reached]
+
+    return shared_out(examples, find_each)
 
 
 def find_in_one(job: Job, finder: Finder, example: Example) -> Boxes:
@@ -42,6 +48,7 @@ def label_with(job: Job, detector: Detector, photos: Sequence[Example], score: f
     return [replace(photo, objects=sure.as_objects()) for photo, sure in zip(photos, kept, strict=False)]
 
 
+@on_leader
 def write_pseudo_labels(job: Job, labelled: Sequence[Example], photos: Sequence[Example], classes: Classes) -> None:
     """As COCO, in the job's folder. An image's id is its place among `photos`, since datasets may share ids."""
     place = {(photo.dataset, photo.image_id): index for index, photo in enumerate(photos)}
@@ -61,6 +68,6 @@ def write_pseudo_labels(job: Job, labelled: Sequence[Example], photos: Sequence[
 
 
 def read_pseudo_labels(folder: Path, photos: Sequence[Example]) -> list[Example]:
-    coco = parse_coco(read_text(folder / LABELS_FILE), folder / LABELS_FILE)
+    coco = parse_coco(read_bounded(folder / LABELS_FILE), folder / LABELS_FILE)
     labelled = zip(coco.images, coco.objects_by_image(), strict=True)
     return [replace(photos[int(image.id)], objects=objects) for image, objects in labelled]

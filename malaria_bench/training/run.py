@@ -1,5 +1,7 @@
 """A run's folder: its record, resolved recipe, weights, log and, until it finishes, checkpoints."""
 
+import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +14,8 @@ from torch import nn
 
 from malaria_bench.core.detections import DEFAULT_THRESHOLD, DataUsed, Provenance
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.files import read_stored, write_bytes, write_json
+from malaria_bench.core.files import clear_killed_writes, read_stored, write_bytes, write_json
+from malaria_bench.core.folders import check_ours
 from malaria_bench.core.labels import Classes
 from malaria_bench.training.scale import Scale
 from malaria_bench.training.weights import save_weights
@@ -61,9 +64,14 @@ class Run:
             raise InputError(self.folder, "is not a run", "Give the --out folder of `malaria-bench train`.")
         return read_stored(self.record_file, RunRecord, RUN_VERSION)
 
+    def read_finished(self) -> RunRecord:
+        record = self.read()
+        if not record.finished:
+            raise InputError(self.folder, "has not finished training", "Run its `train` command again, to resume it.")
+        return record
+
     def check_is_ours(self) -> None:
-        if self.folder.is_file() or (any(self.folder.glob("[!.]*")) and not self.record_file.exists()):
-            raise InputError(self.folder, "holds something that is not a run", "Choose a new or empty --out.")
+        check_ours(self.folder, self.record_file.name, "a run")
 
     def holds(self, wanted: Provenance) -> bool:
         """Whether this very run is finished here. Refuses to give up another run's progress."""
@@ -93,10 +101,27 @@ class Run:
             for name in (self.log_file.name, *_METHODS_OWN):
                 (self.folder / name).unlink(missing_ok=True)
 
+    def log(self, facts: dict[str, object]) -> None:
+        """A line is added whole or not at all."""
+        self.log_file.touch()
+        length = self.log_file.stat().st_size
+        try:
+            with self.log_file.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(facts) + "\n")
+        except OSError as error:
+            os.truncate(self.log_file, length)
+            error.filename = str(self.log_file)
+            raise
+
+    def tidy(self) -> None:
+        """Once the work is done: checkpoints go, and so does what a kill left half written."""
+        clear_killed_writes(self.folder)
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+
     def finish(self, record: RunRecord, network: nn.Module) -> None:
         save_weights(self.weights_file, network)
         write_json(self.record_file, msgspec.structs.replace(record, finished=True))
-        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        self.tidy()
 
 
 def _changes(old: Provenance, new: Provenance) -> list[str]:

@@ -13,6 +13,8 @@ from malaria_bench.core.labels import Classes
 from malaria_bench.core.progress import note, track
 from malaria_bench.formats.photos import MAX_PIXELS, Pixels, resize
 from malaria_bench.training.finder import Boxes, Finder
+from malaria_bench.training.processes import on_leader, shared_out
+from malaria_bench.training.read_ahead import decoders, in_order
 from malaria_bench.training.scale import Camera, Scale, fitting_zoom, group_by_camera, spread_over
 from malaria_bench.training.working_photo import middle, working_shape
 
@@ -44,14 +46,17 @@ class ScaledFinder:
     scale: Scale
 
     def find(self, photo: Photo, object_size: float) -> Boxes:
-        found = self.finder.find(photo.load(self.shape(photo, object_size)), (photo.width, photo.height))
-        return found[found.categories <= len(self.classes.names)]  # the rest are decoys
+        return self._find_in(photo, photo.load(self.shape(photo, object_size)))
 
     def find_all(self, photos: Sequence[Photo], cameras: Sequence[Camera], stated: float | None) -> list[Boxes]:
         return self.find_each(photos, self.object_sizes(photos, cameras, stated))
 
     def find_each(self, photos: Sequence[Photo], sizes: Sequence[float]) -> list[Boxes]:
-        return [self.find(*each) for each in track(zip(photos, sizes, strict=True), "Predicting", len(photos))]
+        def find_own(own: Sequence[tuple[Photo, float]]) -> list[Boxes]:
+            decoded = in_order(lambda each: each[0].load(self.shape(*each)), own, decoders(photos))
+            return [self._find_in(photo, next(decoded)) for photo, _ in track(own, "Predicting")]
+
+        return shared_out(list(zip(photos, sizes, strict=True)), find_own)
 
     def object_sizes(self, photos: Sequence[Photo], cameras: Sequence[Camera], stated: float | None) -> list[float]:
         """For each photo: the size measured for its camera, else the stated one, else the most confident one."""
@@ -72,6 +77,11 @@ class ScaledFinder:
             raise InputError(f"an object size of {object_size:g} px", cause, "Give the right --object-size.")
         return width, height
 
+    def _find_in(self, photo: Photo, working: Pixels) -> Boxes:
+        found = self.finder.find(working, (photo.width, photo.height))
+        return found[found.categories <= len(self.classes.names)]  # the rest are decoys
+
+    @on_leader
     def _probe(self, photos: list[Photo]) -> float:
         few = spread_over(photos, PROBED_PHOTOS)
         typical = photos[len(photos) // 2]

@@ -15,6 +15,7 @@ from malaria_bench.formats.photos import Pixels, decode
 from malaria_bench.training.diagnosis import has_diagnoser, load_diagnoser
 from malaria_bench.training.examples import category_map
 from malaria_bench.training.finder import Boxes
+from malaria_bench.training.processes import shared_out
 from malaria_bench.training.sizing import Photo, ScaledFinder
 from malaria_bench.training.working_photo import as_seen
 
@@ -45,19 +46,19 @@ def gather(found: Sequence[Boxes], image_ids: Sequence[int], learnt: Classes, wa
     return detections[detections.categories > 0]
 
 
-def score_samples(
-    run: Path, finder: ScaledFinder, split: StoredSplit, sizes: Sequence[float], found: Sequence[Boxes]
-) -> dict[str, float]:
-    """By the run's bag classifier where it keeps one, and by each sample's best parasite otherwise."""
+def score_samples(run: Path, finder: ScaledFinder, split: StoredSplit, sizes: Sequence[float]) -> dict[str, float]:
+    """By the run's bag classifier. A run that keeps none leaves it to `eval`, which takes the best detection."""
+    if not has_diagnoser(run):
+        return {}
     rows_of: dict[str, list[int]] = {}
     for row, field in enumerate(split.fields):
         rows_of.setdefault(field.sample_id, []).append(row)
-    if not has_diagnoser(run):
-        best = [float(each.scores[np.isin(each.categories, finder.classes.parasites)].max(initial=0)) for each in found]
-        return {sample: max(best[row] for row in rows) for sample, rows in rows_of.items()}
     diagnoser, photos = load_diagnoser(run, finder.finder.compute), split_photos(split)
 
     def working(row: int) -> Pixels:
         return as_seen(photos[row].load(finder.shape(photos[row], sizes[row])), finder.finder.settings)
 
-    return {sample: diagnoser.score(map(working, rows)) for sample, rows in track(rows_of.items(), "Scoring samples")}
+    def score_each(samples: Sequence[list[int]]) -> list[float]:
+        return [diagnoser.score(map(working, rows)) for rows in track(samples, "Scoring samples")]
+
+    return dict(zip(rows_of, shared_out(list(rows_of.values()), score_each), strict=True))

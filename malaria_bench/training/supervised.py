@@ -11,8 +11,9 @@ from malaria_bench.core.progress import note
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.detectors import create_detector
 from malaria_bench.training.examples import Example, with_decoys
+from malaria_bench.training.gradients import StepLosses
 from malaria_bench.training.job import Job
-from malaria_bench.training.loop import StepLosses, fit
+from malaria_bench.training.loop import fit
 from malaria_bench.training.stages import WHOLE_RUN, Span, planned_steps
 from malaria_bench.training.tiles import Tiles
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from malaria_bench.core.boxes import Flags, stretched
 from malaria_bench.core.labels import Objects
+from malaria_bench.core.ranks import own_share
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.augment import cut_tile, mirror, random_pose, restain
 from malaria_bench.training.examples import Example
@@ -76,7 +77,7 @@ class Tiles:
         with waiting():
             seed = cast(np.random.SeedSequence, rng.bit_generator.seed_seq).spawn(1)[0]
             words = tuple(np.ravel(cast(int, seed.entropy)).tolist())
-            order = _Order(step, size or self.settings.batch, words, seed.spawn_key)
+            order = _Order(step, own_share(size or self.settings.batch), words, seed.spawn_key)
             self._read_ahead(order)
             if cut := self.batches.work.pop(order, None):
                 return cut.result()

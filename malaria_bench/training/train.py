@@ -1,6 +1,7 @@
 """`train`: from a recipe and datasets to a finished run."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from malaria_bench.core.detections import Provenance
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.core.progress import note
+from malaria_bench.core.ranks import here
 from malaria_bench.data.budgets import check_budget
 from malaria_bench.data.store import StoredDataset, StoredSplit, open_dataset
+from malaria_bench.models.detector import Detector
 from malaria_bench.training.cell_size import guess_size
 from malaria_bench.training.device import choose_compute
 from malaria_bench.training.examples import bare_examples, merge_classes
@@ -21,6 +24,7 @@ from malaria_bench.training.finder import Finder
 from malaria_bench.training.handed import hand_over
 from malaria_bench.training.job import Job
 from malaria_bench.training.plugins import plugged_in
+from malaria_bench.training.processes import check_alike, exchange, on_leader, together
 from malaria_bench.training.recipes import Recipe, resolve_recipe
 from malaria_bench.training.run import Run, RunRecord
 from malaria_bench.training.scale import measure_scale
@@ -48,9 +52,10 @@ def train(
 ) -> Path:
     """Train a recipe on the `train` split of each dataset, and return the run's folder.
 
-    The same call again resumes a run that was killed, and leaves a finished one as it is.
+    The same call again resumes a run that was killed, and leaves a finished one as it is. Under `torchrun`, every
+    process makes this call, and they train one run.
     """
-    with plugged_in(plugins):
+    with together(), plugged_in(plugins):
         limit = {} if max_time is None else {"max_time": max_time}
         resolved = resolve_recipe(recipe, preset, {**(settings or {}), **limit})
         check_budget(budget, draw)
@@ -118,34 +123,36 @@ def _train(
         seed=seed,
         settings=settings.recorded(),
         code_version=__version__,
-        hardware=compute.describe(),
+        hardware=exchange(compute.describe())[0],
     )
+    check_alike(request=provenance, device=compute.device.type, precision=compute.precision)
     # Validation boxes are labels too, and only the full budget has paid for them.
     boxed = {example.dataset for example in handed.labelled} if budget == 100 else set()
     validation = _annotated_validation([each for each in (*sources, target) if each and each.name in boxed])
-    scaled_by = handed.scaled_by(nominal_sizes) or bare_examples(splits[0])
-    job = Job(
-        run=run,
-        settings=settings,
-        seed=seed,
-        compute=compute,
-        classes=classes,
-        scale=measure_scale(scaled_by, classes, nominal_sizes, settings, guess_size),
-        provenance=provenance,
-        stages=stages,
-        file_names={(split.used.name, each.image_id): each.file_name for split in splits for each in split.fields},
-        time_limit=settings.max_time and settings.max_time * (1 - TIME_SHARE * (budget == 100)),
-        **vars(handed),
-    )
-    run.check_is_ours()
-    with run.locked():
-        if run.holds(provenance):
+    on_leader(run.check_is_ours)()
+    with run.locked() if here().leads else nullcontext():
+        if on_leader(run.holds)(provenance):
+            on_leader(run.tidy)()  # after a kill at the very end
             note(f"{run.folder} is already trained.")
             return
-        run.start(RunRecord(provenance=provenance, classes=classes, scale=job.scale), recipe.to_toml())
+        scaled_by = handed.scaled_by(nominal_sizes) or bare_examples(splits[0])
+        job = Job(
+            run=run,
+            settings=settings,
+            seed=seed,
+            compute=compute,
+            classes=classes,
+            scale=on_leader(measure_scale)(scaled_by, classes, nominal_sizes, settings, guess_size),
+            provenance=provenance,
+            stages=stages,
+            file_names={(split.used.name, each.image_id): each.file_name for split in splits for each in split.fields},
+            time_limit=settings.max_time and settings.max_time * (1 - TIME_SHARE * (budget == 100)),
+            **vars(handed),
+        )
+        on_leader(run.start)(RunRecord(provenance=provenance, classes=classes, scale=job.scale), recipe.to_toml())
         if target_split and "target boxes" not in supervision:
-            job = replace(job, scale=with_target(job, bare_examples(target_split), nominal_sizes))
-        _carry_out(job, recipe, validation)
+            job = replace(job, scale=on_leader(with_target)(job, bare_examples(target_split), nominal_sizes))
+        _finish(job, job.compute.place(recipe.method.train(job)).eval(), validation)
 
 
 def _annotated_validation(datasets: Sequence[StoredDataset]) -> list[StoredSplit]:
@@ -153,8 +160,8 @@ def _annotated_validation(datasets: Sequence[StoredDataset]) -> list[StoredSplit
     return [split for split in splits if any(field.annotated for field in split.fields)]
 
 
-def _carry_out(job: Job, recipe: Recipe, validation: Sequence[StoredSplit]) -> None:
-    detector = job.compute.place(recipe.method.train(job)).eval()
+@on_leader
+def _finish(job: Job, detector: Detector, validation: Sequence[StoredSplit]) -> None:
     decoys = detector.blueprint.classes.names[len(job.classes.names) :]
     record = RunRecord(provenance=job.provenance, classes=job.classes, decoys=decoys, scale=job.scale)
     if validation:

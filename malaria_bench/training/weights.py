@@ -9,8 +9,10 @@ from torch import nn
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import write_bytes
 from malaria_bench.training.device import Network
+from malaria_bench.training.processes import on_leader
 
 
+@on_leader
 def save_weights(path: Path, network: nn.Module) -> None:
     write_bytes(path, save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}))
 

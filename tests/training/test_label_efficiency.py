@@ -91,8 +91,9 @@ def test_stages_can_be_looked_at_and_predict_scores_samples(diagnose_by, train, 
 
     out = malaria_bench.predict(run, data="thick", out="test.json", root=root)
     scores = json.loads(Path("test.json.meta.json").read_text())["sample_scores"]
-    assert scores.keys() == {field.sample_id for field in open_dataset("thick", root).split("test").fields}
-    assert malaria_bench.evaluate(out, "thick", root=root)["clinical"]["sample_score"] == "submitted"
+    samples = {field.sample_id for field in open_dataset("thick", root).split("test").fields}
+    expected = (samples, "submitted") if diagnose_by == "classifier" else (set(), "highest detection")
+    assert (scores.keys(), malaria_bench.evaluate(out, "thick", root=root)["clinical"]["sample_score"]) == expected
 
 
 @pytest.mark.parametrize(("recipe", "stage"), [("milca", "bootstrapped-detector"), ("semisl", "student")])

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from malaria_bench.core.labels import Objects
+from malaria_bench.core.ranks import own_share
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.methods.milca.settings import MilcaSettings
 from malaria_bench.models.bag_classifiers import BagClassifier, SpotClassifier, TileClassifier, top_mean
@@ -23,6 +24,7 @@ from malaria_bench.training.examples import Example, Sample
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import fit
 from malaria_bench.training.photo_cache import PhotoCache
+from malaria_bench.training.processes import shared_out
 from malaria_bench.training.read_ahead import decoders, in_order
 from malaria_bench.training.stages import Span, in_time
 from malaria_bench.training.waiting import waiting
@@ -64,7 +66,7 @@ class Bags(ABC):
         steps = min(steps, settings.steps or steps)
 
         def losses(_: int, rng: np.random.Generator) -> dict[str, Tensor]:
-            batch = rng.choice(chosen, min(settings.bag_batch, len(chosen)), replace=False).tolist()
+            batch = rng.choice(chosen, own_share(min(settings.bag_batch, len(chosen))), replace=False).tolist()
             logits = torch.stack([logit(index, rng) for index in batch])
             labels = logits.new_tensor([self.samples[index].label for index in batch])
             return {"diagnosis": functional.binary_cross_entropy_with_logits(logits, labels)}
@@ -129,13 +131,16 @@ class SpotBags(Bags):
         photos = in_turn(samples)
         affordable = settings.photo_memory_mb * 2**20 // (len(photos) * 2 * len(untrained.spread))
         count, rng = int(np.clip(affordable, 8, self.MOST_POSITIONS)), np.random.default_rng(job.seed)
+
+        def read_each(own: Sequence[Example]) -> list[Tensor]:
+            decoded = in_order(lambda photo: working_pixels(photo, job.scale, settings), own, decoders(own))
+            return [self._positions(next(decoded), count, rng) for _ in in_time(job, until, own, "Reading photos")]
+
         kept: dict[int, list[Tensor]] = {}
-        examples = [photo for _, photo in photos]
-        decoded = in_order(lambda photo: working_pixels(photo, job.scale, settings), examples, decoders(examples))
-        for index, _ in in_time(job, until, photos, "Reading photos"):
-            kept.setdefault(index, []).append(self._positions(next(decoded), count, rng))
+        for (index, _), positions in zip(photos, shared_out([photo for _, photo in photos], read_each), strict=False):
+            kept.setdefault(index, []).append(positions)
         self.samples = [samples[index] for index in kept]
-        self.bags = [torch.cat(kept.pop(index)) for index in list(kept)]
+        self.bags = [torch.cat(kept.pop(index)).to(job.compute.device) for index in list(kept)]
         untrained.spread = torch.cat([bag[:: 1 + len(bag) // 64] for bag in self.bags]).float().std(dim=0) + 0.05
         for bag in self.bags:
             bag /= untrained.spread
@@ -148,7 +153,7 @@ class SpotBags(Bags):
             every = self.untrained.positions(image).flatten(0, 1)
         others = round(count * self.AT_RANDOM)
         unusual = every.float().norm(dim=1).topk(min(count - others, len(every))).indices
-        return torch.cat([every[unusual], every[rng.integers(len(every), size=others).tolist()]]).bfloat16()
+        return torch.cat([every[unusual], every[rng.integers(len(every), size=others).tolist()]]).bfloat16().cpu()
 
     def train(self, name: str, chosen: Sequence[int], span: Span) -> BagClassifier:
         torch.manual_seed(self.job.seed)

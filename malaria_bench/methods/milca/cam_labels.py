@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import cv2
 import msgspec
@@ -11,6 +12,7 @@ from malaria_bench.core.boxes import Flags, Floats, clip, stretched
 from malaria_bench.core.files import write_bytes
 from malaria_bench.core.labels import Objects
 from malaria_bench.core.progress import note
+from malaria_bench.core.ranks import here
 from malaria_bench.formats.overlay import category_colours, draw_boxes
 from malaria_bench.formats.photos import Pixels, encode
 from malaria_bench.methods.milca.bags import in_turn
@@ -20,7 +22,8 @@ from malaria_bench.methods.milca.settings import MilcaSettings
 from malaria_bench.training.diagnosis import Activation, Diagnoser
 from malaria_bench.training.examples import Example, joined_objects, of_one_class
 from malaria_bench.training.job import Job
-from malaria_bench.training.stages import in_time
+from malaria_bench.training.processes import shared_out
+from malaria_bench.training.stages import map_in_time
 from malaria_bench.training.working_photo import working_pixels
 
 PICTURES = 24  # of each kind
@@ -28,15 +31,22 @@ BEST_FEW = 16
 
 
 def label_by_cam(job: Job, settings: MilcaSettings, diagnoser: Diagnoser, until: float) -> list[Example]:
-    labeller = _Labeller(job, settings, diagnoser)
+    labeller = _Labeller(job, settings, diagnoser, PICTURES if here().leads else 0)
     diagnosed = [sample for sample in job.samples if sample.label is not None]
-    queue = in_time(job, until, in_turn(diagnosed), "Finding boxes")
-    labelled = [each for index, photo in queue if (each := labeller.label(photo, bool(diagnosed[index].label)))]
-    if labeller.passed_over and not labeller.drawn["icam"]:
+    queue = [(photo, bool(diagnosed[index].label)) for index, photo in in_turn(diagnosed)]
+    outcomes = map_in_time(job, until, lambda each: labeller.label(*each), queue, "Finding boxes")
+    labelled, passed_over = [], []
+    for (photo, _), outcome in zip(queue, outcomes, strict=False):
+        if isinstance(outcome, Objects):
+            labelled.append(replace(photo, objects=outcome))
+        else:
+            passed_over.append((outcome, photo))
+    if passed_over and len(passed_over) == sum(positive for _, positive in queue[: len(outcomes)]):
         note("No photo scored above icam_start_score, so the best few are used. More time may help the classifier.")
-        best = sorted(labeller.passed_over, key=lambda each: -each[0])[:BEST_FEW]
-        lenient = _Labeller(job, msgspec.structs.replace(settings, icam_start_score=0, min_activation=0), diagnoser)
-        labelled += [each for _, photo in best if (each := lenient.label(photo, positive=True))]
+        best = [photo for _, photo in sorted(passed_over, key=lambda each: -each[0])[:BEST_FEW]]
+        lenient = replace(labeller, settings=msgspec.structs.replace(settings, icam_start_score=0, min_activation=0))
+        found = shared_out(best, lambda own: [cast(Objects, lenient.label(photo, positive=True)) for photo in own])
+        labelled += [replace(photo, objects=objects) for photo, objects in zip(best, found, strict=True)]
     return labelled
 
 
@@ -45,25 +55,23 @@ class _Labeller:
     job: Job
     settings: MilcaSettings
     diagnoser: Diagnoser
+    pictures: int
     drawn: Counter[str] = field(default_factory=Counter)
-    passed_over: list[tuple[float, Example]] = field(default_factory=list)
 
-    def label(self, photo: Example, positive: bool) -> Example | None:
-        """None for a photo of a positive sample that shows too little."""
+    def label(self, photo: Example, positive: bool) -> Objects | float:
+        """Its boxes, or only its score for a photo of a positive sample that shows too little."""
         pixels = working_pixels(photo, self.job.scale, self.settings)
         objects = (self._parasites if positive else self._artefacts)(photo, pixels)
-        if objects is None:
-            return None
+        if not isinstance(objects, Objects):
+            return objects
         size = photo.width, photo.height
-        boxes = clip(stretched(objects.boxes, pixels.shape[1::-1], size), *size).round(1)
-        return replace(photo, objects=replace(objects, boxes=boxes))
+        return replace(objects, boxes=clip(stretched(objects.boxes, pixels.shape[1::-1], size), *size).round(1))
 
-    def _parasites(self, photo: Example, pixels: Pixels) -> Objects | None:
+    def _parasites(self, photo: Example, pixels: Pixels) -> Objects | float:
         settings, parasite = self.settings, self.job.classes.parasites[0]
         score, first = self.diagnoser.look(pixels)
         if score < settings.icam_start_score:
-            self.passed_over.append((score, photo))
-            return None
+            return score
         rounds, stop, decay = settings.icam_rounds, settings.icam_stop_score, settings.icam_decay
         total = icam(pixels, first, self.diagnoser.look, rounds=rounds, stop_score=stop, decay=decay)
         sure = self._boxes(total, pixels)
@@ -93,7 +101,7 @@ class _Labeller:
 
     def _draw(self, kind: str, photo: Example, pixels: Pixels, activation: Activation, objects: Objects) -> None:
         self.drawn[kind] += 1
-        if self.drawn[kind] <= PICTURES:
+        if self.drawn[kind] <= self.pictures:
             heat = cv2.applyColorMap(
                 (255 * activation / (activation.max() or 1)).astype(np.uint8), cv2.COLORMAP_INFERNO
             )

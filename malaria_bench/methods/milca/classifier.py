@@ -1,6 +1,7 @@
 """Stage 1: the bag classifier, cross-validated over the dataset's three folds and then trained on every sample."""
 
 import statistics
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from malaria_bench.scoring.clinical import LOW_PARASITEMIA, roc_auc
 from malaria_bench.training.diagnosis import Diagnoser
 from malaria_bench.training.examples import Sample
 from malaria_bench.training.job import Job
-from malaria_bench.training.stages import Span, in_time
+from malaria_bench.training.processes import on_leader
+from malaria_bench.training.stages import Span, map_in_time
 
 READING_SHARE = 0.6  # of the stage, at most, where features are stored
 
@@ -29,7 +31,7 @@ def train_classifier(job: Job, settings: MilcaSettings, until: float) -> None:
     folds = [_validate(job, bags, fold, (edges[fold + 1], edges[fold + 2])) for fold in range(FOLDS)]
     aucs = [fold["auc"] for fold in folds if fold["auc"] is not None]
     mean, spread = statistics.mean(aucs) if aucs else None, statistics.stdev(aucs) if len(aucs) > 1 else None
-    write_json(job.run.folder / "cross-validation.json", {"auc": mean, "auc_sd": spread, "folds": folds})
+    on_leader(write_json)(job.run.folder / "cross-validation.json", {"auc": mean, "auc_sd": spread, "folds": folds})
     if aucs:
         note(f"The bag classifier's AUC, by fold: {', '.join(f'{auc:.3f}' for auc in aucs)}.")
 
@@ -53,7 +55,7 @@ def _validate(job: Job, bags: Bags, fold: int, span: Span) -> dict[str, Any]:
         return {"auc": None}
     classifier = bags.train(f"fold-{fold}", others, (span[0], span[1] - (span[1] - span[0]) / 4))
     shuffled = np.random.default_rng(0).permutation(held).tolist()
-    scores = [bags.score(classifier, index) for index in in_time(job, span[1], shuffled, f"Scoring fold {fold}", 1)]
+    scores = map_in_time(job, span[1], partial(bags.score, classifier), shuffled, f"Scoring fold {fold}", fewest=1)
     return _figures([bags.samples[index] for index in shuffled[: len(scores)]], np.array(scores))
 
 

@@ -19,8 +19,9 @@ from malaria_bench.methods.milca.settings import MilcaSettings
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.diagnosis import load_diagnoser
 from malaria_bench.training.examples import Example, ignoring, with_decoys
+from malaria_bench.training.gradients import StepLosses
 from malaria_bench.training.job import Job
-from malaria_bench.training.loop import StepLosses
+from malaria_bench.training.method import SharedStages
 from malaria_bench.training.pseudo_labels import (
     read_pseudo_labels,
     write_pseudo_labels,
@@ -41,6 +42,17 @@ _FROM_FINE_TUNING = ("fine_tune", "rehearse", "diagnose_by")
 _FROM_BOOTSTRAP = (*_FROM_FINE_TUNING, "bootstrap", "pseudo_score", "warm_start")
 _FROM_DETECTOR = (*_FROM_BOOTSTRAP, "detector", "backbone", "tile", "batch", "learning_rate", "epochs")
 _FROM_CAM = (*_FROM_DETECTOR, "icam", "erosion", "peak", "min_activation", "snap", "hard_negatives", "doubt")
+
+
+def shared_stages(settings: MilcaSettings) -> SharedStages:
+    raw = _before(_FROM_BOOTSTRAP, also="bootstrap_rounds" if settings.steps or settings.max_time else None)
+    a_round = [(f"milca-{name}", _before(_FROM_FINE_TUNING)) for name in ("detector-labels", "bootstrapped-detector")]
+    first = [("milca-classifier", _before(_FROM_CAM)), ("milca-cam-labels", _before(_FROM_DETECTOR))]
+    return [*first, ("milca-raw-detector", raw), *a_round * settings.bootstrap_rounds]
+
+
+def _before(later: Sequence[str], also: str | None = None) -> Callable[[str], bool]:
+    return lambda setting: setting == also or not setting.startswith(tuple(later))
 
 
 def train(job: Job) -> Detector:
@@ -67,7 +79,7 @@ def train(job: Job) -> Detector:
 def _detector_spans(job: Job, count: int) -> list[Span]:
     """Equal parts of what is left before fine-tuning."""
     limit = job.settings.max_time
-    start = min(job.clock.seconds / limit, CAM_END) if limit and not job.settings.steps else 0.0
+    start = min(job.clock.agreed() / limit, CAM_END) if limit and not job.settings.steps else 0.0
     return list(pairwise(np.linspace(start, WEAK_END, count + 1).tolist()))
 
 
@@ -112,8 +124,8 @@ class _WeakStages:
         return read_pseudo_labels(labels, self._photos)
 
     def _stage(self, name: str, later: Sequence[str], make: Callable[[Job], None], **more: Any) -> Path:
-        earlier = {key: value for key, value in self.settings.recorded().items() if not key.startswith(tuple(later))}
-        return shared_stage(replace(self.job, labelled=[]), f"milca-{name}", earlier | more, make)
+        without_boxes = replace(self.job, labelled=[])
+        return shared_stage(without_boxes, f"milca-{name}", make, _before(later), **more)
 
     @property
     def _decoys(self) -> list[str]:
