@@ -1,5 +1,6 @@
 """EXIF orientation: how a photo's stored pixels relate to the upright picture that a viewer shows."""
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,8 +25,8 @@ def upright_size(width: int, height: int, orientation: int) -> tuple[int, int]:
 
 def turn_upright(pixels: NDArray[np.uint8], orientation: int) -> NDArray[np.uint8]:
     mirror_x, mirror_y, swap = _STEPS[orientation]
-    mirrored = pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
-    return np.ascontiguousarray(mirrored.swapaxes(0, 1) if swap else mirrored)
+    mirrored = cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x)) if mirror_x or mirror_y else pixels
+    return np.asarray(cv2.transpose(mirrored) if swap else mirrored, np.uint8)  # several times as fast as NumPy's copy
 
 
 def boxes_to_stored(boxes: Floats, width: int, height: int, orientation: int) -> Floats:

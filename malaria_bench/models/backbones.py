@@ -1,12 +1,14 @@
 """Feature extractors from timm, with weights from the Hugging Face Hub."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, product
 from typing import Any, Self
 
 import timm
 import torch
+from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from malaria_bench.core.errors import InputError
 
@@ -44,6 +46,20 @@ class Backbone(nn.Module):
         for norm in self.frozen_norms:
             norm.eval()
         return self
+
+
+def fold_norms(network: nn.Module) -> None:
+    """Merge the batch norms of its ResNets into their convolutions. It then predicts faster, and cannot be trained.
+
+    Other families are left alone, since a `bn1` of theirs may come before its `conv1`.
+    """
+    for backbone in (module for module in network.eval().modules() if isinstance(module, Backbone)):
+        blocks = [module for module in backbone.modules() if type(module) in (BasicBlock, Bottleneck)]
+        for parent, number in product([backbone.body, *blocks] if blocks else [], "123"):
+            convolution, norm = (getattr(parent, name + number, None) for name in ("conv", "bn"))
+            if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                setattr(parent, f"conv{number}", fuse_conv_bn_eval(convolution, norm))
+                setattr(parent, f"bn{number}", nn.Identity())
 
 
 def _levels(name: str, strides: Sequence[int]) -> list[int]:

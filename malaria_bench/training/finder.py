@@ -16,7 +16,7 @@ from malaria_bench.training.device import Compute
 from malaria_bench.training.settings import Settings
 from malaria_bench.training.working_photo import ALIGNMENT, as_seen, pad, without_surround
 
-WINDOW = 1024
+WINDOW = 1536
 MARGIN = 96  # context that a window sees beyond the part that it answers for
 SEAM = 8  # both windows answer this near a seam, so that neither can leave a parasite to the other
 

@@ -20,7 +20,7 @@ from malaria_bench.training.augment import cut_tile, random_pose
 from malaria_bench.training.cell_size import guess_size
 from malaria_bench.training.device import choose_compute
 from malaria_bench.training.examples import Example, labelled_examples
-from malaria_bench.training.finder import Finder, spans
+from malaria_bench.training.finder import WINDOW, Finder, spans
 from malaria_bench.training.recipes import resolve_recipe
 from malaria_bench.training.scale import measure_scale
 from malaria_bench.training.tile_places import known_part
@@ -54,7 +54,7 @@ def test_a_box_stays_on_its_cell_in_any_pose(seed):
 def test_windows_cover_any_length_on_the_networks_grid(length):
     windows = spans(length)
     assert (windows[0].start, windows[-1].stop) == (0, length)
-    assert all(span.start % 32 == span.stop % 32 == 0 and span.stop - span.start <= 1024 for span in windows)
+    assert all(span.start % 32 == span.stop % 32 == 0 and span.stop - span.start <= WINDOW for span in windows)
     assert all(a.answers_to > b.answers_from for a, b in pairwise(windows))
 
 
