@@ -17,7 +17,7 @@ _HOMES = {
     "load": "training.torch_dataset",
     "plot": "report.plot",
     "predict": "training.predict",
-    "push": "data.hub",
+    "push": "sharing",
     "register": "transfer.registration",
     "study": "training.studies.study",
     "submit": "report.submit",

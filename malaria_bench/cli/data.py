@@ -126,12 +126,12 @@ def export(
 
 @commands.command()
 def push(
-    dataset: Dataset,
+    source: Annotated[str, typer.Argument(help="A built dataset, or a finished run's folder.")],
     repo: Annotated[str, typer.Option(help="The Hub repository, as OWNER/NAME.")],
     public: Annotated[bool, typer.Option("--public", help="Let anyone see it. Check the licence first.")] = False,
     root: Root = None,
 ) -> None:
-    """Upload a dataset to the Hugging Face Hub, privately, tagged with its version."""
-    from malaria_bench.data.hub import push
+    """Upload a dataset or a run to the Hugging Face Hub, privately."""
+    from malaria_bench.sharing import push
 
-    print(push(dataset, repo, public=public, root=root))
+    print(push(source, repo, public=public, root=root))

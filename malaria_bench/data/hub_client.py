@@ -42,10 +42,19 @@ class Snapshot:
     folder: Path
 
     @classmethod
-    def open(cls, hub_id: str, first_file: str, repo_type: str = "dataset") -> "Snapshot":
-        """Pin `OWNER/NAME[@REVISION]` to a commit and fetch one file, if it has it. Offline, the cache answers."""
+    def open(cls, hub_id: str, record: str, *others: str, repo_type: str = "dataset") -> "Snapshot":
+        """Pin `OWNER/NAME[@REVISION]` to a commit, and fetch `record` and whichever `others` it has.
+
+        Offline, the cache answers.
+        """
         repo, _, revision = hub_id.partition("@")
-        return cls(repo, repo_type, _download(repo, repo_type, revision or None, [first_file]))
+        try:
+            folder = _download(repo, repo_type, revision or None, [record, *others])
+        except InputError as error:
+            raise InputError(hub_id, f"is not a folder here, and {error.cause}", error.fix) from error
+        if not (folder / record).is_file():
+            raise InputError(hub_id, f"is on the Hub, but has no {record}", "Upload it with `malaria-bench push`.")
+        return cls(repo, repo_type, folder)
 
     def fetch(self, files: Sequence[str]) -> None:
         if missing := [name for name in files if not (self.folder / name).is_file()]:

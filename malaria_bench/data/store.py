@@ -143,12 +143,7 @@ def _locate(name: str, root: PathLike | None) -> tuple[Path, Snapshot | None]:
         if (folder / MANIFEST_FILE).is_file():
             return folder, None
     if is_hub_id(name):
-        try:
-            snapshot = Snapshot.open(name, MANIFEST_FILE)
-        except InputError as error:
-            raise InputError(name, f"is not a folder here, and {error.cause}", error.fix) from error
-        if not (snapshot.folder / MANIFEST_FILE).is_file():
-            raise InputError(name, f"is on the Hub, but has no {MANIFEST_FILE}", "Upload it with `malaria-bench push`.")
+        snapshot = Snapshot.open(name, MANIFEST_FILE)
         return snapshot.folder, snapshot
     fix = f"Run `malaria-bench build {Path(name).name} --raw DIR`, or pass the --root that it was built in."
     where = datasets_folder(root) / name if Path(name).name == name else name
