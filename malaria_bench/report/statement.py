@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from malaria_bench.core.assignments import split_assignments
+from malaria_bench.core.assignments import parse_assignments
 from malaria_bench.core.detections import Provenance
 from malaria_bench.core.errors import InputError
 from malaria_bench.report.entries import digest
@@ -23,7 +23,7 @@ def words(given: Words | None) -> tuple[str, ...]:
 
 
 def as_settings(given: Settings | None) -> dict[str, Any]:
-    return dict(given) if isinstance(given, Mapping) else split_assignments(given or ())
+    return dict(given) if isinstance(given, Mapping) else parse_assignments(given or ())
 
 
 def combine(submission: Path, recorded: Provenance | None, stated: dict[str, Any], has_extra_data: bool) -> Provenance:

@@ -1,14 +1,12 @@
 """Recipes: a method, and its settings under each preset."""
 
-import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from malaria_bench.core.assignments import split_assignments
 from malaria_bench.core.catalog import find_toml
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import PathLike, read_toml
@@ -71,17 +69,6 @@ def layered(inherited: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, A
     """`own` wins, and its time limit or `epochs` replaces an inherited step count."""
     replaced = ["steps"] if "max_time" in own or "epochs" in own else []
     return {key: value for key, value in inherited.items() if key not in replaced} | dict(own)
-
-
-def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
-    """`KEY=VALUE` texts, with each value read as TOML where it is TOML, and as text otherwise."""
-    values = {}
-    for key, text in split_assignments(assignments).items():
-        try:
-            values[key] = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
-        except tomllib.TOMLDecodeError:
-            values[key] = text
-    return values
 
 
 def _chain(path: Path, preset: str) -> list[tuple[Path, _RecipeFile]]:

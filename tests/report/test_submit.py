@@ -29,7 +29,7 @@ def test_an_outsiders_entry_holds_the_scores_worked_by_hand(cli):
     )
     assert entry["scores"]["counts"] == [[0, 1, 1], [1, 0, 2], [2, 2, 1]]
     assert [entry["provenance"][key] for key in ("budget", "draw", "seed")] == [25, 2, 7]
-    assert entry["provenance"]["settings"] == {"rate": "0.1", "max_time": 60}
+    assert entry["provenance"]["settings"] == {"rate": 0.1, "max_time": 60}
     (stored,) = folder.glob("*.parquet")
     assert pq.read_table(stored).to_pylist() == HALF
     assert pq.read_metadata(stored).row_group(0).column(0).compression == "ZSTD"

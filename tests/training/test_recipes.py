@@ -1,7 +1,8 @@
 import pytest
 
 from malaria_bench import InputError
-from malaria_bench.training.recipes import parse_assignments, resolve_recipe
+from malaria_bench.core.assignments import parse_assignments
+from malaria_bench.training.recipes import resolve_recipe
 
 
 def test_a_recipe_states_only_how_it_differs(tmp_path):
