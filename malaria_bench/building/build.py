@@ -19,6 +19,7 @@ from malaria_bench.building.transferred import still_missing, transferred
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.core.labels import Classes, Field, Origin
+from malaria_bench.core.limits import check_class_count
 from malaria_bench.data.builder import Builder, Config, Frame
 from malaria_bench.data.download import download as fetch_archives
 from malaria_bench.data.manifest import Manifest
@@ -69,6 +70,7 @@ def build(
         settings = {"patient": patient, "boxes_on": boxes_on, "origin": origin, "version": version}
         builder = override(builder, object_size, white_cells=tuple(parse_renames(white_cells)) or None, **settings)
         source = read(tree, builder)
+        check_class_count(tree, len(source.classes or builder.classes))
         for kind, path in tree.left_out:
             source.findings.add(kind, path)
         if resplit:

@@ -7,12 +7,11 @@ import numpy as np
 from malaria_bench.building.frames import FrameFinder, stored_boxes
 from malaria_bench.building.placing import Placed
 from malaria_bench.core.boxes import Floats, clip
-from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Field, Objects
+from malaria_bench.core.limits import check_box_count
 from malaria_bench.data.fingerprint import BOX_DECIMALS, field_digest, photo_digest
 from malaria_bench.formats.photos import BarePhoto, bare_photo
 
-MAX_BOXES_PER_FIELD = 100_000
 _WORTH_REPORTING = 0.01  # pixels; rounding in a YOLO file can put a box this far past the edge
 
 
@@ -28,8 +27,7 @@ class Facts:
 
 def fit(row: Placed, frames: FrameFinder) -> tuple[Field, bytes, Facts]:
     raw = row.raw
-    if len(raw.objects) > MAX_BOXES_PER_FIELD:
-        raise InputError(raw.photo, f"has more than {MAX_BOXES_PER_FIELD:,} boxes", "Cut it into fields.")
+    check_box_count(raw.photo, len(raw.objects))
     content = raw.photo.read_bytes()
     photo = bare_photo(content, raw.photo)
     frame = frames.frame(raw, photo)

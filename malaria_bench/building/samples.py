@@ -59,7 +59,7 @@ def _own_folder(photo: RawFile) -> str:
 
 def _read_fields_table(file: RawFile) -> dict[str, tuple[str, str]]:
     """Each listed photo's sample and image id."""
-    table = read_table(file.as_path(), _FIELD_COLUMNS, required=("file_name", "sample_id"))
+    table = read_table(file, _FIELD_COLUMNS, required=("file_name", "sample_id"))
     ids = table.text("image_id") if "image_id" in table else [""] * len(table)
     rows: dict[str, tuple[str, str]] = {}
     for row, (name, sample) in enumerate(zip(table.text("file_name"), table.text("sample_id"), strict=True)):
@@ -110,7 +110,7 @@ def _name_the_rest(source: Source, builder: Builder) -> None:
 
 
 def _apply_diagnoses(source: Source, files: list[RawFile]) -> None:
-    listed = read_samples(*(file.as_path() for file in files))
+    listed = read_samples(*files)
     samples = {field.sample_id for field in source.fields}
     rows = {sample: sample for sample in samples & listed.keys()}
     # A spreadsheet turns 007 into 7, and people vary the letter case.

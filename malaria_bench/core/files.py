@@ -1,6 +1,7 @@
 """Typed JSON and TOML, and writes that either finish or leave the old content alone."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +10,15 @@ from typing import TypeVar
 import msgspec
 
 from malaria_bench.core.errors import InputError
+from malaria_bench.core.limits import MAX_RECORD_BYTES, MAX_SETTINGS_BYTES, check_depth, check_nesting, read_bounded
 from malaria_bench.core.locks import exclusive
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 SCRATCH_PREFIX = ".partial."
 _WRITE_LOCK = ".write-lock"
+_KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
+_KEY = re.compile(rf"(?m)(?:^|[{{,])[ \t]*+\[{{0,2}}((?:[ \t]*+(?:{_KEY_PART})[ \t]*+\.)++)")
 
 
 def one_or_many(given: PathLike | Sequence[PathLike] | None) -> Sequence[PathLike]:
@@ -65,27 +69,42 @@ def write_json(path: Path, content: object) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(content)) + b"\n")
 
 
-def read_text(path: Path) -> str:
+def as_text(content: bytes, where: object) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(path, f"cannot be read ({error.strerror})", "Check the path.") from error
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InputError(path, "is not UTF-8 text", "Save it as UTF-8.") from error
+        raise InputError(where, "is not UTF-8 text", "Save it as UTF-8.") from error
+
+
+def read_text(path: Path, limit: int = MAX_RECORD_BYTES) -> str:
+    return as_text(read_bounded(path, limit), path)
+
+
+@contextmanager
+def _expecting(path: Path, language: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise InputError(path, f"is not the expected {language} ({error})", "Correct it there.") from error
 
 
 def read_json(path: Path, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(read_text(path), type=shape)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(path, f"is not the expected JSON ({error})", "Correct it there.") from error
+    text = read_text(path)
+    with _expecting(path, "JSON"):
+        check_nesting(path, msgspec.json.decode(text))
+        return msgspec.json.decode(text, type=shape)
 
 
 def read_toml(path: Path, shape: type[T]) -> T:
-    try:
-        return msgspec.toml.decode(read_text(path), type=shape)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(path, f"is not the expected TOML ({error})", "Correct it there.") from error
+    text = read_text(path, MAX_SETTINGS_BYTES)
+    # Before parsing, which takes memory by the square of the number of a key's parts.
+    check_depth(path, max((len(re.findall(_KEY_PART, key)) for key in _KEY.findall(text)), default=0))
+    with _expecting(path, "TOML"):
+        document = msgspec.toml.decode(text)
+        check_nesting(path, document)
+        return msgspec.convert(document, shape, str_keys=True)
 
 
 class _Versioned(msgspec.Struct):

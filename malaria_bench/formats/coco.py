@@ -12,6 +12,7 @@ import numpy as np
 from malaria_bench.core.boxes import Flags, Floats, Ints
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Field, Objects, Origin
+from malaria_bench.core.limits import MAX_COORDINATE, check_box_count, check_class_count
 
 Id = int | str
 _FIX = "Correct it there."
@@ -85,17 +86,22 @@ def parse_coco(text: str | bytes, where: object) -> Coco:
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         fix = "It needs `images`, `categories`, and `annotations` with image_id, category_id and bbox."
         raise InputError(where, f"is not a COCO annotation file ({error})", fix) from error
+    check_class_count(where, len(document.categories))
     rows = document.annotations
     categories = sorted(document.categories, key=lambda category: in_number_order(category.id))
     category_ids = [category.id for category in categories]
     boxes = np.fromiter(chain.from_iterable([row.bbox for row in rows]), np.float64, 4 * len(rows)).reshape(-1, 4)
-    if not (finite := np.isfinite(boxes).all(axis=1)).all():
-        raise InputError(where, f"annotations[{finite.argmin()}] has a box that is not finite", _FIX)
+    if not (finite := (abs(boxes) < MAX_COORDINATE).all(axis=1)).all():
+        raise InputError(
+            where, f"annotations[{finite.argmin()}] has a box that is not finite, or far outside any photo", _FIX
+        )
+    image_rows = _positions([row.image_id for row in rows], [each.id for each in document.images], "image", where)
+    check_box_count(where, np.bincount(image_rows).max(initial=0))
     return Coco(
         images=document.images,
         category_ids=category_ids,
         names=[category.name for category in categories],
-        image_rows=_positions([row.image_id for row in rows], [each.id for each in document.images], "image", where),
+        image_rows=image_rows,
         categories=_positions([row.category_id for row in rows], category_ids, "category", where) + 1,
         boxes=boxes,
         crowd=np.array([row.iscrowd for row in rows], bool),

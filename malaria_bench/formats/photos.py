@@ -17,21 +17,26 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE, IMAGELENGTH, IMAGEWIDTH, TiffImag
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike
+from malaria_bench.core.limits import MAX_PHOTO_BYTES, LimitError, read_bounded
 from malaria_bench.formats.containers import bare_jpeg, bare_png, bare_tiff
-from malaria_bench.formats.orientation import turn_upright
+from malaria_bench.formats.orientation import turn_upright, upright_size
 
 Pixels = NDArray[np.uint8]
 
 PHOTO_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 MAX_PIXELS = 120_000_000
-MAX_PHOTO_BYTES = 512 * 2**20
+MAX_SIDE = 65_500  # the most that a JPEG can have
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _SUFFIX_BY_START = {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"II": ".tiff", b"MM": ".tiff"}
-_REDUCED_JPEG = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
+# Beside a colour flag, these set the size alone.
+_REDUCED_JPEG = {factor: getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{factor}") for factor in (8, 4, 2)}
 _PNG_DEPTH_BYTE = 24
 _FETCH_AGAIN = "Copy or download it again, or remove it."
-_TOO_LARGE = f"has more than {MAX_PIXELS // 10**6} megapixels", "Cut it into fields."
+_TOO_LARGE = (
+    f"has more than {MAX_PIXELS // 10**6} megapixels, or a side above {MAX_SIDE:,} pixels",
+    "Cut it into fields.",
+)
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
 warnings.filterwarnings("ignore", "Corrupt EXIF data", module="PIL")  # a damaged photo is refused by name
@@ -58,31 +63,41 @@ def bare_photo(content: bytes, where: object) -> BarePhoto:
         return BarePhoto(encoded, photo.width, photo.height, photo.orientation, photo.converted_from)
 
 
-def read_photo(path: PathLike) -> Pixels:
-    """A loose photo as (height, width, 3) RGB, turned upright by its EXIF orientation."""
-    try:
-        check_file_size(Path(path).stat().st_size, path)
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(path, f"cannot be read ({error.strerror})", "Check the path.") from error
+def read_photo(path: PathLike, size: tuple[int, int] | None = None) -> Pixels:
+    """A loose photo as (height, width, 3) RGB, turned upright by its EXIF orientation, and then of `size` if given."""
+    photo = _open_loose(path)
+    stored = upright_size(*size, photo.orientation) if size else None
     with _blaming(path):
-        photo = _strip(content, path)
-        pixels = _convert(photo.content) if photo.converted_from else decode(photo.content, where=path)
-    return turn_upright(pixels, photo.orientation)
+        pixels = _convert(photo.content) if photo.converted_from else decode(photo.content, stored, where=path)
+    return turn_upright(resize(pixels, stored) if stored else pixels, photo.orientation)
+
+
+def photo_size(path: PathLike) -> tuple[int, int]:
+    """A loose photo's upright (width, height), without decoding it."""
+    photo = _open_loose(path)
+    return upright_size(photo.width, photo.height, photo.orientation)
+
+
+def _open_loose(path: PathLike) -> BarePhoto:
+    content = read_bounded(Path(path), MAX_PHOTO_BYTES)
+    with _blaming(path):
+        return _strip(content, path)
 
 
 def decode(content: bytes, size: tuple[int, int] | None = None, *, where: object = "a stored photo") -> Pixels:
     """A dataset's photo as (height, width, 3) RGB, resized to `size` = (width, height) if that is given."""
-    flag = cv2.IMREAD_COLOR
+    with _blaming(where):
+        image = _open(content, where)
+        if image.info.get("compression") == "raw" and image.mode == "RGB":  # a TIFF: OpenCV takes five times as long
+            return np.require(resize(np.asarray(image), size or image.size), requirements="W")
+    flag = cv2.IMREAD_COLOR_RGB
     if size and suffix_of(content) == ".jpg":
-        width, height = Image.open(BytesIO(content)).size
-        shrink = min(width / size[0], height / size[1])
-        flag = next((reduced for factor, reduced in _REDUCED_JPEG.items() if factor <= shrink), flag)
+        shrink = min(image.width / size[0], image.height / size[1])
+        flag |= next((reduced for factor, reduced in _REDUCED_JPEG.items() if factor <= shrink), 0)
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flag | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
         raise InputError(where, "is a damaged image (its pixels cannot be decoded)", _FETCH_AGAIN)
-    resized = resize(np.asarray(pixels, np.uint8), size) if size else pixels
-    return np.asarray(cv2.cvtColor(resized, cv2.COLOR_BGR2RGB, dst=resized), np.uint8)
+    return resize(np.asarray(pixels, np.uint8), size or pixels.shape[1::-1])
 
 
 def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
@@ -103,9 +118,12 @@ def suffix_of(content: bytes) -> str:
     return _SUFFIX_BY_START.get(content[:2], "")
 
 
-def check_file_size(size: int, where: object) -> None:
-    if size > MAX_PHOTO_BYTES:
-        raise InputError(where, f"is larger than {MAX_PHOTO_BYTES // 2**20} MiB", "Cut it into smaller files.")
+def _open(content: bytes, where: object) -> Image.Image:
+    """Reads the header only."""
+    image = Image.open(BytesIO(content), formats=_FORMATS)
+    if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
+        raise LimitError(where, *_TOO_LARGE)
+    return image
 
 
 @contextmanager
@@ -115,7 +133,7 @@ def _blaming(where: object) -> Iterator[None]:
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(where, *_TOO_LARGE) from error
+        raise LimitError(where, *_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise InputError(where, f"is not a readable {', '.join(_FORMATS[:-1])} or WebP image", _FETCH_AGAIN) from error
     except (OSError, ValueError, SyntaxError, TypeError, struct.error, cv2.error) as error:
@@ -124,10 +142,8 @@ def _blaming(where: object) -> Iterator[None]:
 
 def _strip(content: bytes, where: object) -> BarePhoto:
     """Drop the metadata. `converted_from` is set where the pixels still have to be converted."""
-    image = Image.open(BytesIO(content), formats=_FORMATS)
+    image = _open(content, where)
     (width, height), depth = image.size, 8
-    if width * height > MAX_PIXELS:
-        raise InputError(where, *_TOO_LARGE)
     # A PNG's own getexif decodes the pixels, in case the tag follows them.
     exif = Image.Image.getexif(image) if image.format == "PNG" and b"eXIf" not in content[-65536:] else image.getexif()
     orientation = exif.get(ExifTags.Base.Orientation, 1)
@@ -167,7 +183,7 @@ def _convert(content: bytes) -> Pixels:
 def _to_8_bits(values: NDArray[Any]) -> Pixels:
     """Scale by the narrowest usual range that holds the values: a film's background is near its camera's white."""
     brightest = float(np.max(values, where=np.isfinite(values), initial=0))
-    white = next((top for top in (1, 255, 1023, 4095, 65535) if brightest <= top), brightest)
+    white = next((top for top in (1, 255, 1023, 4095, 16383, 65535) if brightest <= top), brightest)
     pixels = np.empty(values.shape, np.uint8)
     for band in (slice(top, top + 256) for top in range(0, len(values), 256)):  # so that no photo is held as floats
         pixels[band] = np.nan_to_num(values[band] * np.float32(255 / white)).clip(0, 255).round()

@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
-from zipfile import Path as ZipPath
 
 from malaria_bench.core.errors import InputError
-from malaria_bench.formats.tables import read_table
+from malaria_bench.formats.tables import Readable, read_table
 
 SAMPLES_FILE = "samples.csv"
 FIELDS_FILE = "fields.csv"  # each photo's sample, for formats that have no place for it
@@ -30,7 +28,7 @@ class Diagnosis(NamedTuple):
     parasitemia: float | None = None
 
 
-def read_samples(*paths: Path | ZipPath) -> dict[str, Diagnosis]:
+def read_samples(*paths: Readable) -> dict[str, Diagnosis]:
     samples: dict[str, Diagnosis] = {}
     for path in paths:
         for place, sample, diagnosis in _rows(path):
@@ -39,7 +37,7 @@ def read_samples(*paths: Path | ZipPath) -> dict[str, Diagnosis]:
     return samples
 
 
-def _rows(path: Path | ZipPath) -> Iterator[tuple[str, str, Diagnosis]]:
+def _rows(path: Readable) -> Iterator[tuple[str, str, Diagnosis]]:
     table = read_table(path, _COLUMNS, required=("sample_id", "label"))
     densities = table.numbers("parasitemia").tolist() if "parasitemia" in table else [math.nan] * len(table)
     rows = zip(table.text("sample_id"), table.text("label"), densities, strict=True)

@@ -10,18 +10,15 @@ from functools import cached_property
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from malaria_bench.core.boxes import Floats
 from malaria_bench.core.errors import InputError
-from malaria_bench.formats.limits import check_rows, read_bounded
+from malaria_bench.core.limits import check_rows, read_bounded
 from malaria_bench.formats.numerals import decimal_marks, parse_number
-
-if TYPE_CHECKING:
-    from zipfile import Path as ZipPath
 
 # What a column is for -> the names that it may have, best first.
 Columns = Mapping[str, Sequence[str]]
@@ -32,6 +29,12 @@ _LONGEST_HEADER = 50_000
 _CELLS_THAT_SHOW_THE_DECIMAL_MARK = 10_000
 _BATCH = 512
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
+
+
+class Readable(Protocol):
+    """A path, or a file of a download, which may lie in a zip."""
+
+    def read_bytes(self) -> bytes: ...
 
 
 @dataclass(frozen=True)
@@ -96,9 +99,9 @@ def find_columns(names: Sequence[str], columns: Columns) -> dict[str, int]:
     return {role: found[0] for role, found in places.items() if found}
 
 
-def read_table(path: "Path | ZipPath", columns: Columns, required: Collection[str] = ()) -> Table:
+def read_table(path: Readable, columns: Columns, required: Collection[str] = ()) -> Table:
     """Read the `columns` that the file has, passing over titles, comments and empty rows."""
-    content = read_bounded(path)
+    content = read_bounded(path) if isinstance(path, Path) else path.read_bytes()
     check_rows(path, content.count(b"\n") or content.count(b"\r"))
     text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
     try:

@@ -11,6 +11,7 @@ import numpy as np
 from malaria_bench.core.boxes import Flags, Floats, from_corners, to_corners
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Field
+from malaria_bench.core.limits import are_coordinates, check_box_count
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FIX = "Correct the file, or remove it to leave its photo unannotated."
@@ -25,6 +26,8 @@ class Voc:
 
 
 def parse_voc(content: bytes, where: object) -> Voc:
+    if b"<!ENTITY" in content.replace(b"\0", b""):  # in UTF-16 too
+        raise InputError(where, "declares XML entities, which can swell without bound", _FIX)
     try:
         root = ElementTree.fromstring(content.lstrip())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
@@ -34,10 +37,11 @@ def parse_voc(content: bytes, where: object) -> Voc:
     if root.tag != "annotation":
         raise InputError(where, f"is not Pascal VOC: it starts with <{root.tag}>, not <annotation>", _FIX)
     objects = root.findall("object") + root.findall("objects/object")
+    check_box_count(where, len(objects))
     names = [(each.findtext("name") or "").strip() for each in objects]
     corners = [[_number(each.findtext(f"bndbox/{corner}")) for corner in _CORNERS] for each in objects]
     for number, (name, box) in enumerate(zip(names, corners, strict=True), 1):
-        if not name or not all(map(math.isfinite, box)):
+        if not name or not are_coordinates(box):
             raise InputError(where, f"object {number} lacks a <name>, or a number for {', '.join(_CORNERS)}", _FIX)
     difficult = [(each.findtext("difficult") or "").strip().lower() in ("1", "true") for each in objects]
     sizes = {(_number(size.findtext("width")), _number(size.findtext("height"))) for size in root.findall("size")}

@@ -4,6 +4,7 @@ import numpy as np
 
 from malaria_bench.core.boxes import Floats, Ints, centres, from_centres
 from malaria_bench.core.errors import InputError
+from malaria_bench.core.limits import MAX_COORDINATE, check_box_count
 
 
 def parse_yolo(text: str, where: object, *, scored: bool = False) -> tuple[Ints, Floats, Floats]:
@@ -12,6 +13,8 @@ def parse_yolo(text: str, where: object, *, scored: bool = False) -> tuple[Ints,
     With `scored`, every line ends in a score. Without it the scores are 1, and a polygon counts as its bounding box.
     """
     lines, columns = text.splitlines(), 6 if scored else 5
+    if not scored:
+        check_box_count(where, sum(map(bool, lines)))
     try:
         rows = np.loadtxt(lines, ndmin=2, comments=None) if text.strip() else np.empty((0, columns))
     except ValueError:
@@ -26,7 +29,9 @@ def parse_yolo(text: str, where: object, *, scored: bool = False) -> tuple[Ints,
 def _valid(rows: Floats) -> bool:
     classes = rows[:, 0]
     return bool(
-        np.isfinite(rows).all() and (rows[:, 3:5] >= 0).all() and (classes == classes.clip(0, 1e6).round()).all()
+        (abs(rows) < MAX_COORDINATE).all()
+        and (rows[:, 3:5] >= 0).all()
+        and (classes == classes.clip(0, 1e6).round()).all()
     )
 
 
@@ -44,7 +49,7 @@ def _parse_line(line: str, where: str, scored: bool) -> Floats:
         missing_score = ", so it has no score" if scored and len(row) == 5 else ""
         raise InputError(where, f"has {len(row)} numbers, not {5 + scored}{missing_score}", fix)
     if not _valid(row[None]):
-        cause = f"has a NaN, an infinity, a negative size or a class that is not a whole number: {line[:80]!r}"
+        cause = f"has a NaN, a huge number, a negative size or a class that is not a whole number: {line[:80]!r}"
         raise InputError(where, cause, fix)
     return row
 

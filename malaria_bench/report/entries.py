@@ -14,6 +14,7 @@ from malaria_bench.core.detections import DEFAULT_THRESHOLD, DataUsed, Provenanc
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_stored, write_bytes
 from malaria_bench.core.folders import staged_entries
+from malaria_bench.core.limits import read_bounded
 from malaria_bench.core.locks import exclusive
 from malaria_bench.formats.escaping import for_file_name
 from malaria_bench.report.scores import Scores
@@ -125,7 +126,7 @@ def damage(folder: Path, entry: Entry) -> str | None:
     path = folder / entry.predictions_file
     if not path.is_file():
         return f"{path.name} is missing"
-    if hashlib.sha256(path.read_bytes()).hexdigest() != entry.predictions_sha256:
+    if hashlib.sha256(read_bounded(path)).hexdigest() != entry.predictions_sha256:
         return f"{path.name} has changed since it was submitted"
     return None
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Classes, Field
+from malaria_bench.core.limits import read_bounded
 from malaria_bench.formats.coco import Id, parse_coco
-from malaria_bench.formats.limits import read_bounded
 from malaria_bench.formats.samples import SAMPLES_FILE, read_samples
 from malaria_bench.scoring.truth import Truth
 

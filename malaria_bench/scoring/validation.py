@@ -9,6 +9,7 @@ import numpy as np
 from malaria_bench.core.boxes import Flags, Floats, Ints
 from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
+from malaria_bench.core.limits import MAX_COORDINATE
 from malaria_bench.formats.submissions.rows import BoxRows, Keys, SampleRows
 from malaria_bench.scoring.conventions import check_conventions
 from malaria_bench.scoring.naming import (
@@ -26,7 +27,6 @@ from malaria_bench.scoring.naming import (
 from malaria_bench.scoring.overlaps import Placed
 from malaria_bench.scoring.truth import Truth
 
-MAX_COORDINATE = 1e9
 # A row of such a class and with no box says that its photo has no detection.
 _NOTHING_FOUND = {"neg", "negative", "none", "background", ""}
 

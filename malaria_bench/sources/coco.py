@@ -7,6 +7,7 @@ import numpy as np
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Objects
+from malaria_bench.core.limits import MAX_BYTES
 from malaria_bench.data.builder import Builder
 from malaria_bench.data.manifest import SPLITS
 from malaria_bench.formats.coco import Coco, CocoImage, in_number_order, parse_coco
@@ -27,7 +28,7 @@ _SURELY_COCO = re.compile(r"train|trainval|val|valid|validation|test|_annotation
 def read(tree: RawTree, builder: Builder) -> Source:
     source = Source()
     splits = _annotation_files(tree, source)
-    documents = {file: parse_coco(file.read_text(), file) for file in splits}
+    documents = {file: parse_coco(file.read_text(MAX_BYTES), file) for file in splits}
     categories = _name_classes(list(documents.values()), source)
     photos = _find_photos(documents, splits, PhotoIndex(tree.photos))
     held_out = {photo for file, split in splits.items() if split for photo in photos[file]}
@@ -54,7 +55,9 @@ def read(tree: RawTree, builder: Builder) -> Source:
 def _annotation_files(tree: RawTree, source: Source) -> dict[RawFile, str | None]:
     """Each with its split, in the splits' order. Files that name no split count only where none names training."""
     every = tree.named(r"[^/]+\.json")
-    files = [file for file in every if _SURELY_COCO.fullmatch(file.path.stem) or b'"images"' in file.read_bytes()]
+    files = [
+        file for file in every if _SURELY_COCO.fullmatch(file.path.stem) or b'"images"' in file.read_bytes(MAX_BYTES)
+    ]
     if not (files := files or every[:1]):
         raise InputError(tree, "holds no JSON file", "Add train.json, val.json and test.json, or one COCO file.")
     folders = folders_that_differ(files)

@@ -1,6 +1,5 @@
 """Ibadan: sample folders with `slides_labels.csv`, and the boxed films under `FASTMAL_THICK_FILMS`. Either will do."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ import msgspec
 
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.labels import WHITE_CELL
+from malaria_bench.core.limits import are_coordinates
 from malaria_bench.data.builder import Builder
 from malaria_bench.sources.pairing import account_for_photos, by_key
 from malaria_bench.sources.records import Box, Findings, RawField, Source, objects_from
@@ -154,7 +154,7 @@ def _rows(file: RawFile, regions: list[_Region], builder: Builder) -> list[tuple
         )
         if kind not in _TYPES:
             raise InputError(file, f"has a region of the unknown type {region.type!r}", suggest(kind, _TYPES))
-        if not all(map(math.isfinite, box)):
+        if not are_coordinates(box):
             raise InputError(file, f"has a region at {box}", "Give it four finite numbers.")
         names, crowd = _TYPES[kind]
         rows += [(box, builder.classes.index(name) + 1, crowd) for name in names]

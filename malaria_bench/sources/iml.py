@@ -1,10 +1,9 @@
 """IML-Malaria: one JSON file that boxes every cell of every photo."""
 
-import math
-
 import msgspec
 
 from malaria_bench.core.errors import InputError, suggest
+from malaria_bench.core.limits import are_coordinates
 from malaria_bench.data.builder import Builder
 from malaria_bench.sources.records import Box, RawField, Source, ignore_region, objects_from
 from malaria_bench.sources.tree import RawFile, RawTree
@@ -65,7 +64,7 @@ def _rows(cell: _Cell, classes: tuple[str, ...], entry: _Entry, file: RawFile) -
     box = (cell.bbox.x, cell.bbox.y, cell.bbox.w, cell.bbox.h)
     if cell.type == _HEALTHY:
         return []
-    if not all(map(math.isfinite, box)):
+    if not are_coordinates(box):
         raise InputError(file, f"gives {entry.image_name} a box that is not finite", "Download it again.")
     if cell.type == _UNSURE:
         return ignore_region(box, classes)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Objects
+from malaria_bench.core.limits import check_class_count
 from malaria_bench.sources.own_splits import (
     REST_IS_TRAINING,
     Places,
@@ -35,6 +36,8 @@ def class_lists(tree: RawTree) -> dict[RawFile, list[str]]:
     """From the top folder down."""
     files = sorted(tree.named(CLASS_LISTS), key=lambda file: len(file.path.parts))
     lists = {file: [line.strip() for line in file.read_text().splitlines() if line.strip()] for file in files}
+    for file, names in lists.items():
+        check_class_count(file, len(names))
     return {file: names for file, names in lists.items() if names}
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.labels import Objects
+from malaria_bench.core.limits import MAX_RECORD_BYTES, LimitError
 from malaria_bench.data.builder import Builder
 from malaria_bench.formats.voc import parse_voc
 from malaria_bench.sources.pairing import account_for_photos, pair
@@ -70,9 +71,11 @@ def _key(file: RawFile, place: re.Match[str]) -> tuple[str, str, str]:
 
 
 def _objects(file: RawFile, builder: Builder, findings: Findings) -> Objects | None:
-    content = file.read_bytes()
+    content = file.read_bytes(MAX_RECORD_BYTES)
     try:
         voc = parse_voc(content, file)
+    except LimitError:
+        raise
     except InputError as error:  # the published set is known to hold such files
         findings.add(
             "XML files that cannot be read, their photos kept as unannotated", f"{file.inner_path} {error.cause}"

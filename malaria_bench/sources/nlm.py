@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.labels import WHITE_CELL
+from malaria_bench.core.limits import are_coordinates
 from malaria_bench.data.builder import Builder
 from malaria_bench.sources.pairing import pair
 from malaria_bench.sources.records import Box, Findings, RawField, objects_from
@@ -99,7 +100,7 @@ def _parse_row(line: str, where: str) -> tuple[str, str, list[float]]:
     except ValueError as error:
         raise InputError(where, f"has a coordinate that is not a number ({error})", _FIX) from error
     right_count = {"point": points == 1, "circle": points == 2, "polygon": points >= 3}[shape]
-    if not right_count or len(numbers) != 2 * points or not all(map(math.isfinite, numbers)):
+    if not right_count or len(numbers) != 2 * points or not are_coordinates(numbers):
         raise InputError(where, f"has {len(numbers)} coordinates for a {shape} of {points} points", _FIX)
     return _CLASSES[label], shape, numbers
 

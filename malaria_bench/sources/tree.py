@@ -10,13 +10,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Self
-from zipfile import BadZipFile, ZipFile, ZipInfo
-from zipfile import Path as ZipPath
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from malaria_bench.core.errors import InputError
+from malaria_bench.core.files import as_text
+from malaria_bench.core.limits import MAX_PHOTO_BYTES, MAX_RECORD_BYTES, check_depth, check_expansion, check_size
 from malaria_bench.data.builder import EXPORT_MARK_FILE
 from malaria_bench.data.manifest import MANIFEST_FILE
-from malaria_bench.formats.photos import PHOTO_SUFFIXES, check_file_size
+from malaria_bench.formats.photos import PHOTO_SUFFIXES
 
 _JUNK = re.compile(r"\..*|~\$.*|__macosx|thumbs\.db|desktop\.ini|.*-sheet\.png", re.IGNORECASE)
 _ZIP_NAME_IS_UTF8 = 0x800
@@ -46,21 +47,19 @@ class RawFile:
         """Changes when the content does."""
         return self.member[1].CRC if self.member else self.on_disk.stat().st_ctime_ns
 
-    def as_path(self) -> Path | ZipPath:
-        return ZipPath(self.member[0], self.member[1].filename) if self.member else self.on_disk
-
-    def read_bytes(self) -> bytes:
-        check_file_size(self.size, self)
+    def read_bytes(self, limit: int = MAX_PHOTO_BYTES) -> bytes:
+        check_size(self, self.size, limit)
+        if self.member and self.member[1].compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+            # Python unpacks the other kinds whole, whatever size they claim.
+            raise InputError(self, "is packed by a method other than Deflate", "Unpack the zip, and pass the folder.")
         try:
-            return self.member[0].read(self.member[1]) if self.member else self.on_disk.read_bytes()
+            with self.member[0].open(self.member[1]) if self.member else self.on_disk.open("rb") as file:
+                return file.read(self.size)
         except (OSError, BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise InputError(self, f"cannot be read ({error})", "Copy, unpack or download it again.") from error
 
-    def read_text(self) -> str:
-        try:
-            return self.read_bytes().decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise InputError(self, "is not UTF-8 text", "Save it as UTF-8.") from error
+    def read_text(self, limit: int = MAX_RECORD_BYTES) -> str:
+        return as_text(self.read_bytes(limit), self)
 
 
 class RawTree:
@@ -140,10 +139,14 @@ class RawTree:
             zipped = self._open_zips.enter_context(ZipFile(archive.on_disk))
         except (BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
             raise InputError(archive, "is not a whole zip file", "Download it again, or remove it.") from error
+        check_expansion(archive, archive.size, sum(info.file_size for info in zipped.infolist()))
         folder = archive.path.with_suffix("")
         for info in zipped.infolist():
             name = PurePosixPath(_member_name(info))
-            if not info.is_dir() and name.parts and not any(map(_JUNK.fullmatch, name.parts)):
+            check_depth(archive, len(name.parts) - 1)
+            if name.suffix.lower() == ".zip" and not _JUNK.fullmatch(name.name):
+                self.left_out.append(("Zips inside a zip, not opened", f"{archive.path.name}/{name}"))
+            elif not info.is_dir() and name.parts and not any(map(_JUNK.fullmatch, name.parts)):
                 yield name, RawFile(folder / name, info.file_size, archive.on_disk, (zipped, info))
 
 
@@ -200,6 +203,7 @@ def _walk(root: Path) -> Iterator[Path]:
     visited = set()
     for folder, subfolders, names in os.walk(root, followlinks=True, onerror=_raise):
         here = Path(folder)
+        check_depth(root, len(here.parts) - len(root.parts))
         is_built_dataset = MANIFEST_FILE in names and any(here.glob("*/*.parquet"))
         if here.resolve() in visited or is_built_dataset:
             subfolders.clear()

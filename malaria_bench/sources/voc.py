@@ -3,6 +3,7 @@
 import numpy as np
 
 from malaria_bench.core.labels import Objects
+from malaria_bench.core.limits import MAX_RECORD_BYTES
 from malaria_bench.data.builder import Builder
 from malaria_bench.formats.voc import parse_voc
 from malaria_bench.sources.layout import Annotation, class_lists, read_pairs
@@ -14,7 +15,11 @@ from malaria_bench.sources.tree import RawFile, RawTree
 def read(tree: RawTree, builder: Builder) -> Source:
     photo_stems = {bare_stem(photo.path.stem) for photo in tree.photos}
     files = tree.named(r"[^/]+\.xml")
-    parsed = {file: parse_voc(file.read_bytes(), file) for file in files if bare_stem(file.path.stem) in photo_stems}
+    parsed = {
+        file: parse_voc(file.read_bytes(MAX_RECORD_BYTES), file)
+        for file in files
+        if bare_stem(file.path.stem) in photo_stems
+    }
     written = sorted(
         {name for voc in parsed.values() for name in voc.names}, key=lambda name: (name.casefold(), name.swapcase())
     )

@@ -4,9 +4,18 @@ import re
 
 import msgspec
 import numpy as np
+import yaml
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Objects
+from malaria_bench.core.limits import (
+    MAX_CLASSES,
+    MAX_SETTINGS_BYTES,
+    LimitError,
+    check_class_count,
+    check_depth,
+    check_size,
+)
 from malaria_bench.data.builder import Builder
 from malaria_bench.data.manifest import SPLITS
 from malaria_bench.formats.yolo import parse_yolo
@@ -15,7 +24,7 @@ from malaria_bench.sources.own_splits import split_lists
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawFile, RawTree
 
-_MOST_UNNAMED_CLASSES = 1000
+_MOST_ALIASES = 10  # each can double what a merge key copies
 _LARGEST_SHARE = 2  # a box may pass the edge, but not by a whole photo
 
 
@@ -39,7 +48,7 @@ def read(tree: RawTree, builder: Builder) -> Source:
             fix = "Divide x and w by the width, and y and h by the height."
             raise InputError(file, "holds pixels, not shares", fix)
         names = next((by_folder[folder] for folder in file.path.parents if folder in by_folder), main)
-        if (highest := categories.max(initial=0)) > (len(names) or _MOST_UNNAMED_CLASSES):
+        if (highest := categories.max(initial=0)) > (len(names) or MAX_CLASSES):
             cause = f"uses class {highest - 1}, and {len(names)} classes are named"
             raise InputError(file, cause, "YOLO classes count from 0: correct the file, or the names in data.yaml.")
         if names != main:  # labelling tools number the classes afresh in each folder
@@ -73,15 +82,28 @@ def _read_settings(tree: RawTree) -> dict[RawFile, _DataYaml]:
         text = file.read_text()
         if file.path.stem == "data" or re.search(r"""(?m)(^|[{,] *)["']?names["']? *:""", text):
             try:
+                _check_limits(text, file)
                 settings[file] = msgspec.yaml.decode(text, type=_DataYaml | None, strict=False) or _DataYaml()
-            except (msgspec.DecodeError, RecursionError) as error:
+            except (msgspec.DecodeError, yaml.YAMLError) as error:
                 fix = "Give `names` as a list, and `train`, `val` and `test` as paths."
                 raise InputError(file, f"is not a YOLO data file ({error})", fix) from error
     return settings
 
 
+def _check_limits(text: str, file: RawFile) -> None:
+    """By its events, since loading deep YAML overflows the stack of PyYAML's C parser."""
+    check_size(file, file.size, MAX_SETTINGS_BYTES)
+    depth = aliases = 0
+    for event in yaml.parse(text):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        check_depth(file, depth)
+        if (aliases := aliases + isinstance(event, yaml.AliasEvent)) > _MOST_ALIASES:
+            raise LimitError(file, f"has more than {_MOST_ALIASES} YAML aliases", "Write their values out.")
+
+
 def _names(settings: _DataYaml, file: RawFile) -> list[str]:
     names = settings.names
+    check_class_count(file, len(names))
     if isinstance(names, dict) and sorted(names) != list(range(len(names))):
         raise InputError(file, "does not number its `names` 0, 1, 2 and so on", "Name every class from 0.")
     return [str(names[number]) for number in range(len(names))]

@@ -9,8 +9,8 @@ from malaria_bench.core.boxes import centres, clip, from_centres
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import read_text, write_bytes
 from malaria_bench.core.labels import Field, Objects
+from malaria_bench.core.limits import MAX_BYTES, MAX_RECORD_BYTES, check_class_count, read_bounded
 from malaria_bench.formats.coco import format_coco, parse_coco
-from malaria_bench.formats.limits import read_bounded
 from malaria_bench.formats.voc import format_voc, parse_voc
 from malaria_bench.formats.yolo import format_yolo, parse_yolo
 from malaria_bench.transfer.geometry import Size
@@ -53,7 +53,7 @@ def _check_size(path: Path, stated: tuple[int | None, int | None] | None, photo:
 
 
 def _read_coco(path: Path, photo: Path, size: Size, classes: Sequence[str]) -> tuple[Objects, Sequence[str]]:
-    coco = parse_coco(read_text(path), path)
+    coco = parse_coco(read_text(path, MAX_BYTES), path)
     listed = [PureWindowsPath(image.file_name) for image in coco.images]
     rows = [row for row, name in enumerate(listed) if name.stem.casefold() == photo.stem.casefold()]
     if len(rows) > 1:
@@ -72,7 +72,7 @@ def _read_coco(path: Path, photo: Path, size: Size, classes: Sequence[str]) -> t
 
 
 def _read_voc(path: Path, photo: Path, size: Size, classes: Sequence[str]) -> tuple[Objects, Sequence[str]]:
-    voc = parse_voc(read_bounded(path), path)
+    voc = parse_voc(read_bounded(path, MAX_RECORD_BYTES), path)
     _check_size(path, voc.size, photo, size)
     names = classes or sorted(set(voc.names))
     return Objects(voc.boxes, np.array(categories_of(voc.names, names, path), np.int64), voc.difficult), names
@@ -92,7 +92,9 @@ def _read_yolo(path: Path, _: Path, size: Size, classes: Sequence[str]) -> tuple
 def read_boxes(path: Path, photo: Path, size: Size, classes: Sequence[str] = ()) -> tuple[Objects, Sequence[str]]:
     """The photo's boxes and the class names, which are `classes` in that order if it is given."""
     reader = {"coco": _read_coco, "voc": _read_voc, "yolo": _read_yolo}[format_of(path)]
-    return reader(path, photo, size, classes)
+    objects, names = reader(path, photo, size, classes)
+    check_class_count(path, len(names))
+    return objects, names
 
 
 def write_boxes(path: Path, field: Field, names: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ import msgspec
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_stored, write_bytes
+from malaria_bench.core.limits import are_coordinates, check_box_count
 from malaria_bench.core.progress import note
 from malaria_bench.transfer.annotations import categories_of
 
@@ -39,6 +40,9 @@ def _check(correction: Correction, classes: Sequence[str], where: str) -> None:
     if (correction.decision == "correct") != (correction.boxes is not None):
         fix = 'Give "boxes" with the decision "correct" and only then; [] means that the field holds none.'
         raise InputError(where, f"has the decision {correction.decision!r} with the wrong keys", fix)
+    check_box_count(where, len(correction.boxes or ()))
+    if not all(are_coordinates(box.bbox) for box in correction.boxes or ()):
+        raise InputError(where, "has a box far outside any photo", "Write it as x, y, width, height.")
     categories_of([box.name for box in correction.boxes or ()], classes, where)
     if any(min(box.bbox[2:]) <= 0 for box in correction.boxes or ()):
         raise InputError(where, "has a box with no area", "Write it as x, y, width, height.")

@@ -188,12 +188,6 @@ def test_a_damaged_shard_and_a_manifest_that_points_outside_are_refused(cli, ear
     assert "shards[0]" in cli("inspect", "own", code=2).err
 
 
-def test_too_many_boxes_are_refused(cli, earlier, monkeypatch):
-    monkeypatch.setattr("malaria_bench.building.fitting.MAX_BOXES_PER_FIELD", 2)
-    made.coco()
-    assert "has more than 2 boxes" in cli(*OWN, code=2).err
-
-
 def test_a_report_that_the_output_cannot_encode_is_still_printed(monkeypatch):
     made.coco(samples=1)
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")

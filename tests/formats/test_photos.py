@@ -86,6 +86,8 @@ ODD = {
     "16-bit grey": (encoded(scaled(GREY, 65535), "PNG"), GREY),
     "big-endian 16-bit grey": (encoded(scaled(GREY, 65535).astype(">u2"), "TIFF"), GREY),
     "12-bit grey": (encoded(scaled(GREY, 4095), "TIFF"), GREY),
+    "14-bit grey": (encoded(scaled(GREY, 16383), "TIFF"), GREY),
+    "14-bit colour": (by_opencv(scaled(COLOUR, 16383), ".png"), COLOUR),
     "float grey": (encoded(GREY.astype(np.float32) / 255, "TIFF"), GREY),
     "16-bit colour": (by_opencv(scaled(COLOUR, 65535), ".png"), COLOUR),
     "12-bit colour": (by_opencv(scaled(COLOUR, 4095), ".tiff"), COLOUR),

@@ -11,7 +11,7 @@ import pytest
 from pycocotools.coco import COCO
 
 from malaria_bench import InputError, evaluate
-from malaria_bench.formats import limits
+from malaria_bench.core import limits
 from malaria_bench.formats.submissions import write_submission
 from malaria_bench.scoring.evaluate import open_truth, score_file
 from tests.scoring.cases import drawn_case, grid, perfect, report_of, row, save, truth_of

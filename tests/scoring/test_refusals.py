@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from malaria_bench import InputError, evaluate
-from malaria_bench.formats import limits
+from malaria_bench.core import limits
 from malaria_bench.scoring import overlaps
 from tests.scoring.cases import drawn_case, grid, perfect, report_of, row, save, truth_of
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from malaria_bench.core.boxes import Floats
 from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
-from malaria_bench.formats.limits import check_rows, check_size, read_bounded
+from malaria_bench.core.limits import check_rows, check_size, read_bounded
 from malaria_bench.formats.submissions.rows import (
     COLUMNS,
     BoxRows,

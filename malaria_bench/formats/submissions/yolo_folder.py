@@ -10,7 +10,7 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_text
 from malaria_bench.core.folders import check_ours, staged_entries
 from malaria_bench.core.labels import Classes, Field
-from malaria_bench.formats.limits import check_rows, check_size
+from malaria_bench.core.limits import check_rows, check_size
 from malaria_bench.formats.names import export_stems
 from malaria_bench.formats.submissions.rows import BoxRows, Key, Keys
 from malaria_bench.formats.yolo import format_yolo, parse_yolo
@@ -30,7 +30,11 @@ def read_yolo_folder(folder: Path) -> BoxRows:
     files = [path for path in texts if path.name.lower() != _CLASS_LIST]
     if not files and len(_files(folder)) > len(texts):
         raise InputError(folder, "holds no YOLO .txt files", "Name the submission's file, or the folder of its labels.")
-    parts = [parse_yolo(read_text(path), path, scored=True) for path in files]
+    parts, lines = [], 0
+    for path in files:
+        text = read_text(path)
+        check_rows(folder, lines := lines + text.count("\n"))
+        parts.append(parse_yolo(text, path, scored=True))
     categories, boxes, scores = map(np.concatenate, zip(parse_yolo("", folder, scored=True), *parts, strict=True))
     check_rows(folder, len(scores))
     file_of = np.repeat(np.arange(len(files)), np.array([len(part[0]) for part in parts], np.int64))
