@@ -1,9 +1,11 @@
 """Holds each stored entry to its predictions, its checksum and the rules."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
+from malaria_bench.core.detections import DataUsed
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike
 from malaria_bench.core.progress import track
@@ -36,25 +38,26 @@ def rescore(folder: Path, entry: Entry, truth: Truth) -> Scored:
     if not isinstance(rows, BoxRows):
         raise InputError(path, "holds no boxes", "Submit it again.")
     detections = accept_boxes(path, rows, truth, {}, written_by_us=True).detections if entry.has_boxes else None
-    return score(detections, truth, threshold=entry.threshold, sample_scores=entry.sample_scores)
+    return score(detections, truth, threshold=entry.threshold, sample_scores=entry.sample_scores, intervals="ap50")
 
 
 def audit(leaderboard: Path, root: PathLike | None) -> list[Audit]:
     audits = [Audit(folder, entry) for folder, entry in read_entries(leaderboard)]
     splits = kept_splits(leaderboard) | built_splits(root)
+    truth_of = cache(Truth.of_split)
     for each in track(audits, "Re-scoring") if audits else []:
-        _inspect(each, splits)
+        _inspect(each, splits, truth_of)
     return audits
 
 
-def _inspect(audit: Audit, splits: Mapping[str, StoredSplit]) -> None:
+def _inspect(audit: Audit, splits: Mapping[str, StoredSplit], truth_of: Callable[[StoredSplit], Truth]) -> None:
     entry, tested = audit.entry, audit.entry.tested_on
     audit.faults += [cause for cause, _ in breaches(entry)]
     if cause := damage(audit.folder, entry):
         audit.faults.append(cause)
         audit.unchecked = "its predictions are damaged"
     elif split := splits.get(tested.fingerprint):
-        _compare(audit, split)
+        _compare(audit, split.used, truth_of(split))
     else:
         other = any((each.used.name, each.used.split) == (tested.name, tested.split) for each in splits.values())
         audit.unchecked = f"{tested.name} is {'built here with other photos or labels' if other else 'not built here'}"
@@ -62,13 +65,13 @@ def _inspect(audit: Audit, splits: Mapping[str, StoredSplit]) -> None:
             audit.faults.append(f"its scores were edited, and {audit.unchecked} to compute them again")
 
 
-def _compare(audit: Audit, split: StoredSplit) -> None:
-    entry, built = audit.entry, split.used
+def _compare(audit: Audit, built: DataUsed, truth: Truth) -> None:
+    entry = audit.entry
     for trait in ("split", "origin"):
         if (recorded := getattr(entry.tested_on, trait)) != getattr(built, trait):
             audit.faults.append(f"its test set has {trait} = {getattr(built, trait)}, not {recorded}")
     try:
-        scores = scores_of(rescore(audit.folder, entry, Truth.of_split(split)))
+        scores = scores_of(rescore(audit.folder, entry, truth))
     except InputError as error:
         audit.faults.append(f"its predictions cannot be scored: {error.cause}")
         audit.unchecked = "its predictions are refused"

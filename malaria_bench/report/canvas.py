@@ -10,8 +10,10 @@ from typing import Any
 import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from PIL import Image
 
 from malaria_bench.core.files import atomic_file
 from malaria_bench.formats.escaping import for_figure
@@ -136,6 +138,14 @@ class Series:
 
     def legend(self) -> dict[str, Artist]:
         return {name: Line2D([], [], **self.line(row)) for name, row in sorted(self._rows.items())}
+
+
+def render(figure: Figure, dpi: int) -> Image.Image:
+    """In one pass, where `savefig` makes two."""
+    figure.set_dpi(dpi)
+    with house_style():
+        pixels, size = FigureCanvasAgg(figure).print_to_buffer()
+    return Image.frombuffer("RGBA", size, pixels).convert("RGB")
 
 
 def save(figure: Figure, path: Path) -> None:

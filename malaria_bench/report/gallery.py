@@ -39,15 +39,13 @@ class Exhibit:
 
     def png(self) -> bytes:
         """With 256 colours, which look the same in a third of the bytes."""
-        from malaria_bench.report.canvas import house_style
+        from malaria_bench.report.canvas import render
 
-        drawn, small, text = io.BytesIO(), io.BytesIO(), PngImagePlugin.PngInfo()
-        with house_style():
-            draw(self.kind, self.parts, self.looks).savefig(drawn, format="png", dpi=_DPI)
+        image = render(draw(self.kind, self.parts, self.looks), _DPI)
+        png, text = io.BytesIO(), PngImagePlugin.PngInfo()
         text.add_text(_STAMP, self.stamp)
-        with Image.open(drawn) as image:
-            image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(small, "png", pnginfo=text)
-        return small.getvalue()
+        image.quantize(method=Image.Quantize.MAXCOVERAGE).save(png, "png", pnginfo=text)
+        return png.getvalue()
 
 
 def stamp_of(path: Path) -> str | None:

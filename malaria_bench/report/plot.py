@@ -54,7 +54,9 @@ def plot(
         tests = ", ".join(sorted({each.entry.tested_on.name for each in stored}))
         raise InputError(folder, "has no entry that matches the options", plain(f"Its test sets are: {tests}."))
 
-    score = partial(score_file, threshold=threshold, classes=classes, ignore_unknown_images=ignore_unknown_images)
+    score = partial(
+        score_file, threshold=threshold, classes=classes, ignore_unknown_images=ignore_unknown_images, intervals="none"
+    )
     truth_of = partial(open_truth, root=root, white_cells=white_cells or ())
     given = name_apart([open_subject(Path(path), data, split, truth_of, score) for path in paths], names or [], chosen)
     for subject in given:

@@ -76,7 +76,7 @@ def differences(stored: Scores, recomputed: Scores) -> list[str]:
     found = []
     for name in Scores.__struct_fields__:
         was, now = getattr(stored, name), getattr(recomputed, name)
-        if not _agree(was, now):
+        if was != now and not _agree(was, now):
             found.append(f"{name} is {now:.6g}, not {was:.6g}" if {type(was), type(now)} == {float} else name)
     return found
 

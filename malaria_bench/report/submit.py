@@ -89,7 +89,9 @@ def submit(
     provenance = combine(Path(submission), sidecar.provenance, stated, bool(extra_data))
 
     truth = Truth.of_split(test)
-    scored = score_file(path, truth, threshold=threshold, classes=classes, ignore_unknown_images=ignore_unknown_images)
+    scored = score_file(
+        path, truth, threshold=threshold, classes=classes, ignore_unknown_images=ignore_unknown_images, intervals="none"
+    )
     predictions = format_parquet_rows(_in_order(scored.detections or NO_DETECTIONS))
     was_fitted = scored.report["count"]["threshold_source"] == "validation"
     entry = Entry(

@@ -1,5 +1,6 @@
 """Every figure that comes from matching detections to true boxes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -65,14 +66,12 @@ class BoxScoring:
         truth = self.truth
         curves = np.reshape([each.curves for each in self.parasites], (-1, len(IOU_THRESHOLDS), len(RECALLS)))
         by_iou = mean_over_classes(curves.mean(axis=2))
-        resampled = [self._resample(each, samples, weights) for each in self.parasites]
-        headline = mean_over_classes(np.reshape(resampled, (-1, len(IOU_THRESHOLDS) - AT_50, len(weights))))
         if len(self.parasites) == 1:
             merged = self.parasites[0]
         else:
             merged = self._match(truth.is_parasite[self.categories], truth.is_parasite[truth.objects.categories])
         return {
-            **_three_aps(headline),
+            **_three_aps(self.resampled_aps(range(AT_50, len(IOU_THRESHOLDS)), samples, weights)),
             "ap_by_iou": {f"{iou:.2f}": ap for iou, ap in zip(IOU_THRESHOLDS, by_iou, strict=True)},
             "per_class": {
                 truth.classes.names[category - 1]: {
@@ -93,15 +92,18 @@ class BoxScoring:
             "confusion": confusion(self.outcomes, truth),
         }
 
-    def _resample(self, matched: _Matched, samples: Ints, weights: Weights) -> list[Floats]:
+    def resampled_aps(self, ious: Sequence[int], samples: Ints, weights: Weights) -> Floats:
+        """(ious, weightings): the mean AP of the parasite classes at those places in IOU_THRESHOLDS."""
+        resampled = [self._resample(each, ious, samples, weights) for each in self.parasites]
+        return mean_over_classes(np.reshape(resampled, (-1, len(ious), len(weights))))
+
+    def _resample(self, matched: _Matched, ious: Sequence[int], samples: Ints, weights: Weights) -> list[Floats]:
         contest = matched.contest
         per_sample = np.bincount(samples[self.truth.objects.rows[contest.objects]], minlength=weights.shape[1])
         objects = (weights @ per_sample.astype(np.float32)).astype(np.float64)
         found_in = samples[self.rows[contest.detections]]
-        return [
-            resampled_ap(each, curve.mean(), found_in, objects, weights)
-            for each, curve in zip(matched.matches[AT_50:], matched.curves[AT_50:], strict=True)
-        ]
+        exact = matched.curves.mean(axis=1)
+        return [resampled_ap(matched.matches[iou], exact[iou], found_in, objects, weights) for iou in ious]
 
     def _centre_figures(self) -> dict[str, Any]:
         aps, hits, tried, objects = [], 0, 0, 0

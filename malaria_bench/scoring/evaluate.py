@@ -14,6 +14,7 @@ from malaria_bench.formats.renames import Renames, parse_renames
 from malaria_bench.formats.submissions import read_submission
 from malaria_bench.formats.submissions.rows import Keys, SampleRows
 from malaria_bench.scoring.coco_truth import read_coco_truth
+from malaria_bench.scoring.intervals import Intervals
 from malaria_bench.scoring.result import Scored
 from malaria_bench.scoring.scorer import score
 from malaria_bench.scoring.truth import Truth
@@ -75,6 +76,7 @@ def score_file(
     classes: Renames | None = None,
     ignore_unknown_images: bool = False,
     radius: float | None = None,
+    intervals: Intervals = "all",
 ) -> Scored:
     """Read, check and score a submission, with the threshold and sample scores of the file beside it."""
     path = Path(submission)
@@ -87,7 +89,9 @@ def score_file(
         threshold, source = _stored_threshold(sidecar, truth, warnings)
     sample_scores = accepted.sample_scores or _stored_sample_scores(path, sidecar, truth)
 
-    scored = score(accepted.detections, truth, threshold=threshold, sample_scores=sample_scores, radius=radius)
+    scored = score(
+        accepted.detections, truth, threshold=threshold, sample_scores=sample_scores, radius=radius, intervals=intervals
+    )
     scored.report["count"]["threshold_source"] = source
     scored.report["submission"] |= {"ignored_rows": accepted.ignored_rows, "ignored_images": accepted.ignored_images}
     scored.report["warnings"] += warnings + accepted.warnings

@@ -5,6 +5,7 @@ A figure is computed for many weightings of the samples at once, as an array: it
 """
 
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,17 +17,20 @@ from malaria_bench.scoring.precision import RECALLS
 RESAMPLES = 1000
 SEED = 0
 Weights = NDArray[np.float32]
+Intervals = Literal["all", "ap50", "none"]  # which figures to resample, since that is much of the work
 
 # How many points stand for a long curve. With few samples a resample may hold a small share of them, and needs more.
 _STEPS = 192
 _STEPS_TIMES_SAMPLES = 30_000
 
 
-@lru_cache(maxsize=2)
 def resample_weights(samples: int, resamples: int) -> Weights:
     """(1 + resamples, samples): how often each sample is drawn. One sample alone gives no resamples."""
-    if samples < 2:
-        return np.ones((1, samples), np.float32)
+    return _drawn_weights(samples, resamples) if samples > 1 and resamples else np.ones((1, samples), np.float32)
+
+
+@lru_cache(maxsize=2)
+def _drawn_weights(samples: int, resamples: int) -> Weights:
     weights = np.ones((1 + resamples, samples), np.float32)
     random = np.random.RandomState(SEED)  # the one stream that numpy promises never to change
     for block in np.array_split(weights[1:], 10):

@@ -37,10 +37,16 @@ def rank_order(found: Placed, scores: Floats, field_order: Ints) -> Ints:
 
 def _tied(places: Ints, sorted_keys: Floats | Ints) -> tuple[Ints, Ints]:
     """The places that are part of a tie, and a rising number for each tie."""
-    follows = np.zeros(len(places), bool)
-    follows[1:] = sorted_keys[1:] == sorted_keys[:-1]
-    within = np.flatnonzero(follows | np.roll(follows, -1))
-    return places[within], (~follows[within]).cumsum()
+    leads = _leads(sorted_keys)
+    within = np.flatnonzero(~(leads & np.roll(leads, -1)))
+    return places[within], leads[within].cumsum()
+
+
+def _leads(sorted_keys: Floats | Ints) -> Flags:
+    """The first of each run of equal keys."""
+    leads = np.ones(len(sorted_keys), bool)
+    leads[1:] = sorted_keys[1:] != sorted_keys[:-1]
+    return leads
 
 
 def _claim(detections: Ints, objects: Ints) -> Ints:
@@ -56,7 +62,7 @@ def _claim(detections: Ints, objects: Ints) -> Ints:
     while len(live):
         first_of_object[objects] = len(taken)
         np.minimum.at(first_of_object, objects, live)
-        leads = np.diff(detections, prepend=-1) != 0
+        leads = _leads(detections)
         wins = leads & (first_of_object[objects] == live)
         taken[live[wins]] = object_taken[objects[wins]] = True
         free = ~(object_taken[objects] | wins[leads][leads.cumsum() - 1])
@@ -93,6 +99,6 @@ def match(pairs: Pairs, quality: Floats, crowd: Flags, thresholds: Floats) -> li
         good[entrants[_claim(detections[entrants], objects[entrants])]] = True
         taken = np.flatnonzero(good)
         hits, ignored = detections[taken], covered[coverage >= threshold]
-        ignored = ignored[np.diff(ignored, prepend=-1) != 0]
+        ignored = ignored[_leads(ignored)]
         matches.append(Match(hits, objects[taken], ignored[~np.isin(ignored, hits)] if len(ignored) else ignored))
     return matches

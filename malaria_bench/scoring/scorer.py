@@ -12,7 +12,8 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.scoring.box_scoring import BoxScoring
 from malaria_bench.scoring.clinical import density_figures, diagnosis_figures
 from malaria_bench.scoring.counts import Counts, count_figures
-from malaria_bench.scoring.intervals import RESAMPLES, interval, resample_weights
+from malaria_bench.scoring.intervals import RESAMPLES, Intervals, interval, resample_weights
+from malaria_bench.scoring.matching import AT_50
 from malaria_bench.scoring.overlaps import Placed
 from malaria_bench.scoring.result import Scored, plain, resampled_figures
 from malaria_bench.scoring.truth import Truth
@@ -25,11 +26,11 @@ def score(
     threshold: float = DEFAULT_THRESHOLD,
     sample_scores: Mapping[str, float] | None = None,
     radius: float | None = None,
-    intervals: bool = True,
+    intervals: Intervals = "all",
 ) -> Scored:
     """Every figure of the report. `detections` is None for a submission of sample scores alone."""
     _check_settings(threshold, radius)
-    resamples = RESAMPLES if intervals else 0
+    resamples = RESAMPLES if intervals == "all" else 0
     given = NO_DETECTIONS if detections is None else detections
     everywhere = Placed(truth.rows_of(given.image_ids), given.categories, given.boxes)
     scored = truth.annotated[everywhere.rows] & truth.is_scored[everywhere.categories]
@@ -48,6 +49,8 @@ def score(
     parasites = counted(truth.is_parasite)
     field_counts, sample_counts = _counts(truth, parasites, has_boxes)
     figures = boxes.figures(columns, weights)
+    if intervals == "ap50":
+        (figures["ap50"],) = boxes.resampled_aps([AT_50], columns, resample_weights(has_boxes.sum(), RESAMPLES))
     figures["count"] = count_figures(field_counts, columns[truth.annotated], weights) | {"threshold": threshold}
     figures["count_per_sample"] = count_figures(sample_counts, np.arange(has_boxes.sum()), weights)
     if detections is None:

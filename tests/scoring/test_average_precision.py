@@ -36,7 +36,7 @@ def scored_in_memory(truth, rows):
     columns = (np.array([each[key] for each in rows]) for key in ("image_id", "category_id", "bbox", "score"))
     image_ids, categories, boxes, scores = columns
     detections = Detections(image_ids, categories, boxes.astype(float), scores)
-    return score(detections, open_truth(save("truth.json", truth)), intervals=False).report
+    return score(detections, open_truth(save("truth.json", truth)), intervals="none").report
 
 
 def assert_equals_reference(report, truth, rows):

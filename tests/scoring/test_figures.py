@@ -87,7 +87,7 @@ def test_the_fitted_threshold_has_the_best_r2(seed):
     ).detections
 
     def r2(threshold):
-        return score(detections, truth, threshold=threshold, intervals=False).report["count"]["r2"]
+        return score(detections, truth, threshold=threshold, intervals="none").report["count"]["r2"]
 
     halves = [
         (detections[(detections.image_ids > 12) == late], truth.fields[12 * late :][:12], truth.classes)
