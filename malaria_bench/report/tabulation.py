@@ -14,6 +14,7 @@ from malaria_bench.report.tracks import (
     grid,
     views_heading,
 )
+from malaria_bench.report.variants import hardware_words
 
 _ORIGINS = {
     "real": ("Real blood films", ""),
@@ -160,7 +161,8 @@ def runs_table(rows: Sequence[Row]) -> Table:
             data = {"Entry": entry.name, "Tested on": row.tested_on, "Trained on": row.trained_on, "Target": row.target}
             numbers = {"Draw": run.draw, "Seed": run.seed, "Seconds": run.train_seconds, "Threshold": entry.threshold}
             numbers |= {column: getattr(entry.scores, score) for column, score in scores.items()}
-            record = {"Preset": run.preset, "Hardware": run.hardware, "Code": run.code_version, "URL": entry.url}
+            hardware = run.hardware and hardware_words(run.hardware)
+            record = {"Preset": run.preset, "Hardware": hardware, "Code": run.code_version, "URL": entry.url}
             line = {column: text_cell(text) for column, text in data.items()} | _budget(row) | _setup(row)
             line |= {column: number_cell(number) for column, number in numbers.items()}
             lines.append(line | {column: text_cell(text) for column, text in record.items()})

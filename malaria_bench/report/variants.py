@@ -1,5 +1,6 @@
 """The fewest words that tell a method's rows apart."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,4 +52,10 @@ def _hardware(run: Provenance, runs: Sequence[Provenance]) -> list[str]:
         return []
     machines = [each.hardware.split(", ") for each in runs if each.hardware and each.settings.get(TIME_LIMIT) == limit]
     unstated = any(not each.hardware and _kind(each) == _kind(run) and each.settings == run.settings for each in runs)
-    return [part for part in run.hardware.split(", ") if unstated or any(part not in other for other in machines)]
+    parts = (part for part in run.hardware.split(", ") if unstated or any(part not in other for other in machines))
+    return list(map(hardware_words, parts))
+
+
+def hardware_words(recorded: str) -> str:
+    """The record keeps one spelling for every count, since rows are told apart by it."""
+    return re.sub(r"\b1 threads\b", "1 thread", recorded)

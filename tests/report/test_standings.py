@@ -68,7 +68,7 @@ def test_labels_name_only_what_differs_among_comparable_rows():
     ]
     assert sorted(frames(runs)[0]["Method"]) == ["milca", "milca", "milca (steps=900)", "vanilla", "vanilla"]
     labels = frames([entry("milca", **two), entry(**one)])[0]["Method"]
-    assert sorted(labels) == ["milca (2 threads)", "vanilla (1 threads)"]
+    assert sorted(labels) == ["milca (2 threads)", "vanilla (1 thread)"]
 
 
 def test_hardware_does_not_matter_without_a_time_limit():
