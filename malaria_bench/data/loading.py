@@ -15,14 +15,19 @@ from malaria_bench.data.store import StoredSplit, read_images
 _last_images = lru_cache(maxsize=1)(read_images)  # a shard's name changes with its content
 
 
+def read_address(address: str) -> bytes:
+    """The photo that a row's `path` names."""
+    shard, group, row = address.split("/")[-3:]
+    return _last_images(Path(unquote(shard)), int(group))[int(row)]["bytes"].as_py()
+
+
 class ShardFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]
     """Lets `datasets` open one photo of a shard as `malaria-bench://<shard>/<row group>/<row>`."""
 
     protocol = "malaria-bench"
 
     def _open(self, path: str, *_: Any, **__: Any) -> BytesIO:
-        shard, group, row = self._strip_protocol(path).split("/")
-        return BytesIO(_last_images(Path(unquote(shard)), int(group))[int(row)]["bytes"].as_py())
+        return BytesIO(read_address(path))
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
         return {"name": path, "type": "file", "size": len(self._open(path).getvalue())}

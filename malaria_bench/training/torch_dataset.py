@@ -2,18 +2,24 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import datasets
 import numpy as np
+import pyarrow as pa
 import torch
+from datasets.formatting import CustomFormatter, _register_formatter
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike
 from malaria_bench.data.budgets import check_budget, in_budget
-from malaria_bench.data.loading import as_dataset
+from malaria_bench.data.loading import as_dataset, read_address
 from malaria_bench.data.store import open_dataset
+from malaria_bench.formats.photos import Pixels, decode
+
+_FORMAT = "malaria-bench"
 
 
 def load(
@@ -31,7 +37,27 @@ def load(
         rows = [row for row in rows if in_budget(stored.fields[row], budget, draw)]
     elif budget not in (None, 100):
         raise InputError("budget", f"selects training fields, not {split} ones", "Leave it out for this split.")
-    return as_dataset(stored, rows).with_transform(_to_tensors)
+    return as_dataset(stored, rows).with_format(_FORMAT, transform=_to_tensors)
+
+
+class _Decoding(CustomFormatter):  # type: ignore[misc]
+    """Decodes a batch's photos side by side, and straight into arrays: through Pillow they are copied twice more."""
+
+    def format_batch(self, table: pa.Table) -> dict[str, list[Any]]:
+        if "image" not in table.column_names or self.features["image"] != datasets.Image():  # the user changed it
+            return super().format_batch(table)
+        columns = self.python_arrow_extractor().extract_batch(table)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # one in a loader's worker
+            photos = list(pool.map(_decode, columns.pop("image")))
+        return self.transform({"image": photos} | self.python_features_decoder.decode_batch(columns))
+
+
+# A spawned worker comes here too, when it unpickles `_to_tensors`.
+_register_formatter(_Decoding, _FORMAT)
+
+
+def _decode(image: dict[str, Any]) -> Pixels:
+    return decode(image["bytes"] or read_address(image["path"]))
 
 
 class _Photo(torch.Tensor):
@@ -57,7 +83,7 @@ default_collate_fn_map.update({_Photo: _batch_photos, _Objects: _batch_objects})
 
 # A batch cannot hold None, so each column that may be null has a stand-in.
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
-    "image": lambda image: torch.from_numpy(np.array(image)).permute(2, 0, 1).as_subclass(_Photo),
+    "image": lambda image: torch.from_numpy(np.require(image, requirements="W")).permute(2, 0, 1).as_subclass(_Photo),
     "objects": lambda objects: _Objects(
         bbox=torch.tensor(objects["bbox"], dtype=torch.float32).reshape(-1, 4),
         category=torch.tensor(objects["category"], dtype=torch.int64),

@@ -61,3 +61,12 @@ def test_plain_rows_are_those_of_load_dataset_and_no_photo_is_copied_until_it_is
     for ours, theirs in zip(datasets.load_from_disk("saved"), stock, strict=True):
         assert np.array_equal(ours.pop("image"), theirs.pop("image"))
         assert ours == theirs
+
+
+def test_tensors_hold_the_pixels_that_datasets_decodes_also_after_the_user_changes_the_columns(own, monkeypatch):
+    monkeypatch.chdir("my root")
+    ours, stock = load("own", split="test"), made.stock()["test"]
+    for photo, image in zip(ours[:]["image"], stock["image"], strict=True):
+        assert np.array_equal(photo.permute(1, 2, 0), image)
+    assert ours.remove_columns("image")[1]["image_id"] == stock[1]["image_id"]
+    assert ours.cast_column("image", datasets.Image(mode="RGBA"))[0]["image"].shape == (4, made.HEIGHT, made.WIDTH)
