@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from malaria_bench.core.boxes import Floats
+from malaria_bench.core.boxes import Floats, stretched
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import write_bytes
 from malaria_bench.core.labels import Objects
@@ -22,9 +22,9 @@ def at_height(photo: Pixels, height: int) -> Pixels:
 
 def with_boxes(photo: Pixels, objects: Objects, names: Sequence[str]) -> Pixels:
     shown = at_height(photo, _HEIGHT)
-    zoom = np.tile(np.divide(shown.shape[1::-1], photo.shape[1::-1]), 2)
+    boxes = stretched(objects.boxes, photo.shape[1::-1], shown.shape[1::-1])
     labels = [names[category - 1] for category in objects.categories]
-    return draw_boxes(shown, objects.boxes * zoom, category_colours(objects.categories), labels, thickness=2)
+    return draw_boxes(shown, boxes, category_colours(objects.categories), labels, thickness=2)
 
 
 def with_outline(photo: Pixels, corners: Floats) -> Pixels:
