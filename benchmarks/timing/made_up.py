@@ -52,7 +52,7 @@ def write_test_set(folder: Path, fields: int) -> str:
 def write_study(folder: Path, entries: int) -> None:
     """A label-efficiency study on the dataset `films`, as `leaderboards/`.
 
-    For a script, the same is in `truth.json`, a COCO file for each run, and `runs.csv`.
+    For a script, the same is in `truth.json`, `raw/samples.csv`, a Parquet file for each run, and `runs.csv`.
     """
     draw_thick_coco(folder / "raw", samples=100, fields_per_sample=3, size=SIDE, seed=0)
     malaria_bench.build("films", folder / "raw", format="coco", root=folder)
@@ -66,11 +66,11 @@ def write_study(folder: Path, entries: int) -> None:
     common = {"leaderboard": folder / "leaderboards", "root": folder, "trained_on": "films", "supervision": "boxes"}
     lines = []
     for number, run in enumerate(track(list(islice(runs, entries)), "Entering")):
-        file = folder / f"run-{number}.json"
+        file = folder / f"run-{number}.parquet"
         write_submission(file, _guesses(truth, random), truth.fields, truth.classes)
         with contextlib.redirect_stderr(io.StringIO()):
             entry = read_entry(malaria_bench.submit(file, "films", **common, **run))
-        lines.append(run | {"file": file.name, "ap50": entry.scores.ap50})
+        lines.append(run | {"file": file.name, "AP50": entry.scores.ap50})
     with (folder / "runs.csv").open("w", newline="") as table:
         writer = csv.DictWriter(table, lines[0])
         writer.writeheader()

@@ -10,10 +10,10 @@ from torch.utils.data import DataLoader, Dataset
 from malaria_bench.core.boxes import centres, sides
 from malaria_bench.data.store import StoredSplit, open_dataset
 from malaria_bench.formats.photos import decode
-from malaria_bench.models.centres import CentreDetector
-from malaria_bench.models.detector import Blueprint
 from malaria_bench.training.augment import cut_tile, random_pose, restain
+from malaria_bench.training.detectors import create_detector
 from malaria_bench.training.recipes import resolve_recipe
+from malaria_bench.training.scale import Scale
 from malaria_bench.training.settings import Settings
 from malaria_bench.training.working_photo import balance
 
@@ -38,7 +38,7 @@ class RandomTiles(Dataset):
         if len(objects) and rng.random() < settings.object_share:
             centre = rng.choice(centres(objects.boxes)) + rng.uniform(-0.35, 0.35, 2) * settings.tile
         tile, inside = cut_tile(photo, objects, centre, random_pose(rng, settings.zoom_jitter), settings.tile)
-        return torch.from_numpy(restain(tile, rng, settings.colour_jitter)).permute(2, 0, 1) / 255, inside
+        return torch.from_numpy(restain(tile, rng, settings.colour_jitter)).permute(2, 0, 1).float() / 255, inside
 
 
 def collate(rows):
@@ -50,7 +50,7 @@ def fit(recipe: Path, dataset: str, root: Path, out: Path) -> None:
     settings, split = resolve_recipe(recipe).settings, open_dataset(dataset, root).split("train")
     size = np.median(sides(np.concatenate([field.objects.boxes for field in split.fields])))
     torch.manual_seed(0)
-    network = CentreDetector(Blueprint(split.classes, settings.backbone, float(size), pretrained=False))
+    network = create_detector(settings, split.classes, Scale(float(size), ()), pretrained=False)
     optimiser = torch.optim.AdamW(network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
     losses = []

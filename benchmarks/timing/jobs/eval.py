@@ -34,7 +34,7 @@ def _coco_ap(package: str, inputs: Path) -> None:
 
     coco, cocoeval = import_module(f"{package}.coco").COCO, import_module(f"{package}.cocoeval").COCOeval
     with timed():
-        ap = precision(cocoeval, coco(str(inputs / "truth.json")), inputs / "predictions.json").mean()
+        ap = precision(cocoeval, coco(str(inputs / "truth.json")), str(inputs / "predictions.json")).mean()
     print(json.dumps({"ap": ap}))
 
 

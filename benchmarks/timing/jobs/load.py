@@ -14,6 +14,7 @@ def prepare(inputs: Path, photos: int) -> str:
 
     from malaria_bench import build
 
+    datasets.disable_progress_bars()
     draw_download(inputs / "raw", photos)
     folder = build("films", inputs / "raw", format="coco", root=inputs)
     shutil.rmtree(inputs / "raw")
@@ -68,5 +69,5 @@ def outcome(inputs: Path, out: Path) -> str:
     return (out / PRINTED).read_text().strip()
 
 
-PEERS = {"`load_dataset`, cached": stock, "`load_dataset`, cached, with two workers": stock_with_workers}
+PEERS = {"`load_dataset`, cached, with two workers": stock_with_workers, "`load_dataset`, cached": stock}
 JOB = Job({"small": 24, "large": 96}, prepare, [Case("`load`", None, python, PEERS, outcome)])

@@ -56,7 +56,8 @@ def pr_script(inputs: Path) -> None:
     from timing.by_hand import RECALLS, draw_curves, precision
 
     with timed():
-        curve = precision(COCOeval, COCO(str(inputs / "loose/truth.json")), inputs / "loose/predictions.json", [0.5])
+        truth = COCO(str(inputs / "loose/truth.json"))
+        curve = precision(COCOeval, truth, str(inputs / "loose/predictions.json"), [0.5])
         draw_curves(RECALLS, {"predictions": curve}, ("Recall", "Precision"), OUT, DPI)
 
 
