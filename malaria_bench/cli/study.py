@@ -33,6 +33,18 @@ def study(
     ] = None,
     split: Annotated[str, Option(help="The split to score: test, or validation while you tune.")] = "test",
     jobs: Annotated[int, Option(help="Runs at once, each in a process of its own. 0 runs them in this one.")] = 1,
+    slurm: Annotated[bool, Option("--slurm", help="Send each run and shared stage to Slurm as a job.")] = False,
+    partition: Annotated[str | None, Option(help="Slurm's partition.")] = None,
+    job_time: Annotated[
+        str | None, Option(help="Each job's limit, at which it is requeued and resumes. Default: 4:00:00.")
+    ] = None,
+    gpus: Annotated[int | None, Option(help="GPUs for each job: 1, the default, or 0.")] = None,
+    cpus: Annotated[int | None, Option(help="Cores for each job. Default: 8.")] = None,
+    memory: Annotated[str | None, Option(help="Memory for each job. Default: 32G.")] = None,
+    sbatch: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Another option of sbatch, such as qos=high. Repeats.")
+    ] = None,
+    wait: Annotated[bool, Option(help="Wait for Slurm's jobs, and then make the tables.")] = True,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs and the missing datasets, and stop.")] = False,
     replace: Annotated[bool, Option("--replace", help="Overwrite other entries for the same runs.")] = False,
     plugins: Annotated[
@@ -45,7 +57,7 @@ def study(
     The same command again skips what is finished and resumes the rest. It exits 1 if a run failed.
     """
     options = locals().copy()
-    from malaria_bench.training.recipes import parse_assignments
+    from malaria_bench.core.assignments import parse_assignments
     from malaria_bench.training.studies.study import study as run
 
     options["settings"] = parse_assignments(settings or [])

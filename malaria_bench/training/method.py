@@ -13,6 +13,8 @@ from malaria_bench.training.settings import Settings
 
 _PACKAGE = "malaria_bench.methods"
 
+SharedStages = list[tuple[str, Callable[[str], bool]]]  # in order: a name, and whether it reads the setting of a name
+
 
 @dataclass(frozen=True)
 class Method:
@@ -22,6 +24,7 @@ class Method:
     train: Callable[[Job], Detector]
     adapts: bool
     detector: str | None  # the only one that it works on
+    stages: Callable[[Settings], SharedStages]  # so that a study can order them before any has run
 
 
 def find_method(name: str, named_in: object) -> Method:
@@ -40,4 +43,5 @@ def find_method(name: str, named_in: object) -> Method:
         module.train,
         getattr(module, "ADAPTS", False),
         getattr(module, "DETECTOR", None),
+        getattr(module, "STAGES", lambda _: []),
     )

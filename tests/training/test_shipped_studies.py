@@ -17,9 +17,18 @@ OF_THE_PAPER = ["source-only", "prototype-alignment", "strong-weak", "da-faster"
 OF_THE_PAPER += ["ranking-triplet", "oracle"]
 
 
+def without_hashes(names):
+    return sorted(name.rpartition("-")[0] for name in names)
+
+
 def run(name, root, **only):
-    outcome = malaria_bench.study(name, root=root, settings=SETTINGS, only=only, jobs=0)
+    """Also checks that a cluster would be sent one job for each stage that the first part of a study makes."""
+    options, is_first = {"root": root, "settings": SETTINGS, "only": only}, not Path("studies").exists()
+    foreseen = malaria_bench.study(name, **options, slurm=True, dry_run=True).stages
+    outcome = malaria_bench.study(name, **options, jobs=0)
     assert outcome.failures == {}
+    made = [folder.name for folder in Path().glob("studies/stages/*")]
+    assert not is_first or without_hashes(foreseen) == without_hashes(made)
     return outcome
 
 

@@ -1,9 +1,10 @@
 """`--only` and `--use`: which points of a study to run, and on which datasets."""
 
-import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from malaria_bench.core.assignments import split_assignments
 from malaria_bench.core.errors import InputError, suggest
@@ -51,7 +52,7 @@ class Only:
         return all(self.allows(key, settings.get(key)) for key in self._wanted if key not in AXES)
 
     def narrowed(self, point: Point) -> Point:
-        return dataclasses.replace(point, tests=tuple(test for test in point.tests if self.allows("test", test)))
+        return replace(point, tests=tuple(test for test in point.tests if self.allows("test", test)))
 
 
 class StandIns:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -54,9 +53,8 @@ class StudyFile(Grid, frozen=True, kw_only=True):
     figure: list[Figure] = []
 
 
-@dataclass(frozen=True)
-class Point:
-    """One run, as the file asks for it."""
+class Setup(msgspec.Struct, frozen=True, kw_only=True):
+    """The arguments of `train` that tell one run from another."""
 
     recipe: str
     data: tuple[str, ...]
@@ -66,6 +64,11 @@ class Point:
     seed: int
     preset: str
     settings: dict[str, Any]
+
+
+class Point(Setup, frozen=True, kw_only=True):
+    """One run, as the file asks for it."""
+
     tests: tuple[str, ...]
 
 

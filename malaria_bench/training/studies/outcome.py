@@ -22,6 +22,8 @@ class Outcome:
     runs: dict[Path, State]  # each run's folder, and how far on it is now
     missing: dict[str, str] = field(default_factory=dict)  # how to build each dataset that a dry run lacks
     failures: dict[str, str] = field(default_factory=dict)  # why, by the name of the run or figure
+    stages: list[str] = field(default_factory=list)  # those that a dry run would send to Slurm as jobs of their own
+    jobs: dict[str, int] = field(default_factory=dict)  # Slurm's id, by the name of the run or stage
     entries: list[Path] = field(default_factory=list)
     figures: list[Path] = field(default_factory=list)
     page: Path | None = None
@@ -35,7 +37,8 @@ class Outcome:
     def plan(self) -> str:
         listed = aligned([["Run", "State"], *([folder.name, state] for folder, state in self.runs.items())])
         missing = [plain(f"{name} is not built. Run {how}") for name, how in self.missing.items()]
-        return "\n\n".join([listed, self._counts(), *missing])
+        stages = ["\n".join([f"Shared stages, each a job: {len(self.stages)}.", *self.stages])] if self.stages else []
+        return "\n\n".join([listed, *stages, self._counts(), *missing])
 
     def tables_as_text(self) -> str:
         """The tracks' tables, or the plain results where the study is in no track."""

@@ -1,6 +1,5 @@
 """From the points of a study to its tasks: one for each distinct run."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from malaria_bench.report.entries import digest
 from malaria_bench.training.recipes import Recipe, layered, resolve_recipe
 from malaria_bench.training.studies.choices import Only, StandIns
 from malaria_bench.training.studies.grid import Point
+from malaria_bench.training.studies.sharing import stage_names
 from malaria_bench.training.studies.task import Task, Test, Workplace
 
 
@@ -57,7 +57,7 @@ class Planner:
         keys = self._keys(point)
         given = {key: value for key, value in layered(point.settings, self._overrides).items() if key in keys}
         settings = msgspec.to_builtins(self._recipe(point, given).settings)
-        return Planned(point, settings, self._task(dataclasses.replace(point, settings=given), stand_in))
+        return Planned(point, settings, self._task(msgspec.structs.replace(point, settings=given), stand_in))
 
     def _recipe(self, point: Point, given: Mapping[str, Any]) -> Recipe:
         key = repr([point.recipe, point.preset, given])
@@ -112,8 +112,10 @@ class Planner:
         data_words = " to ".join([" ".join(name for name, _ in sources), *(name for name, _ in adapted_to)])
         words = [recipe.name, recipe.settings.detector, data_words, f"b{point.budget} d{draw} s{point.seed}", key[:8]]
         needed = [*sources.values(), *filter(None, [target]), *(test.data for test in tests)]
+        datasets = [self._open(name) for name in sources.values()]
         return Task(
             name="-".join(map(for_file_name, words)),
+            stages=stage_names(recipe, datasets, [list(sources), adapted_to], point.seed, (point.budget, draw)),
             recipe=point.recipe,
             data=tuple(sources.values()),
             target=target,

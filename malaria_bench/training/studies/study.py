@@ -2,15 +2,18 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from malaria_bench.core.catalog import find_toml
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.core.progress import note, track
+from malaria_bench.core.ranks import launched
 from malaria_bench.formats.escaping import for_file_name, plain
 from malaria_bench.report.entries import DEFAULT_LEADERBOARD, read_entry
 from malaria_bench.report.leaderboard import leaderboard as render
@@ -22,6 +25,10 @@ from malaria_bench.training.studies.grid import Figure, points, read_study
 from malaria_bench.training.studies.local import run_locally
 from malaria_bench.training.studies.outcome import Outcome
 from malaria_bench.training.studies.plan import Planned, Planner, distinct_tasks, missing_datasets
+from malaria_bench.training.studies.slurm.resources import Resources, Sbatch, check_folder, resources
+from malaria_bench.training.studies.slurm.sending import send
+from malaria_bench.training.studies.slurm.watching import watch
+from malaria_bench.training.studies.slurm.work import work_for
 from malaria_bench.training.studies.task import Task, Workplace
 
 
@@ -37,19 +44,31 @@ def study(
     use: Choices | None = None,
     split: str = "test",
     jobs: int = 1,
+    slurm: bool = False,
+    partition: str | None = None,
+    job_time: str | int | None = None,
+    gpus: int | None = None,
+    cpus: int | None = None,
+    memory: str | None = None,
+    sbatch: Sbatch | None = None,
+    wait: bool = True,
     dry_run: bool = False,
     replace: bool = False,
     plugins: PathLike | Sequence[PathLike] = (),
     root: PathLike | None = None,
 ) -> Outcome:
     """Do what is left of a study. A run that fails is listed in the outcome's `failures`, and stops no other."""
+    if launched().size > 1:
+        raise InputError("study", "does not run under torchrun", "Start it alone, with --jobs or --slurm.")
     if jobs < 0:
         raise InputError(f"--jobs {jobs}", "is negative", "Give the number of runs to train at once.")
     if split not in ("test", "validation"):
         raise InputError(f"--split {split}", "is not a split that a study scores", "Give test or validation.")
+    asks = dict(partition=partition, job_time=job_time, gpus=gpus, cpus=cpus, memory=memory, sbatch=sbatch)  # noqa: C408
+    cluster = _cluster(slurm, asks, wait, jobs, Path(out))
     path = find_toml("baselines/studies", study)
     file = read_study(path)
-    asked = [dataclasses.replace(point, preset=preset or point.preset) for point in points(path, file)]
+    asked = [msgspec.structs.replace(point, preset=preset or point.preset) for point in points(path, file)]
     place = Workplace(
         out=os.fspath(out),
         leaderboard=os.fspath(leaderboard),
@@ -67,16 +86,14 @@ def study(
         raise InputError("--only", "matches no run of this study", "See its runs with --dry-run alone.")
     missing = missing_datasets(tasks)
     if dry_run:
-        return Outcome({task.run.folder: task.state() for task in tasks}, missing)
+        stages = [work.stage for work in work_for(tasks if cluster else []) if work.stage and not work.is_done()]
+        return Outcome({task.run.folder: task.state() for task in tasks}, missing, stages=stages)
     if missing:
         fix = "Pass the --root that holds them, stand others in with --use, or build them:"
         fix += "".join(f"\n  {name}: {how}" for name, how in missing.items())
         raise InputError(study, f"needs datasets that are not built ({', '.join(missing)})", fix)
 
-    for folder in (out, leaderboard):
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    failures = _run(tasks, jobs)
-    outcome = Outcome({task.run.folder: task.state() for task in tasks}, failures=failures, entries=_entries(planned))
+    outcome = dataclasses.replace(_run(tasks, place, jobs, cluster, wait), entries=_entries(planned))
     if not outcome.entries:
         return outcome
     with place.leaderboard_lock():
@@ -87,15 +104,41 @@ def study(
     return dataclasses.replace(outcome, figures=list(filter(None, drawn)), page=page, laid_out=tables)
 
 
-def _run(tasks: Sequence[Task], jobs: int) -> dict[str, str]:
-    left, failures = [task for task in tasks if task.state() != "done"], {}
+def _cluster(slurm: bool, asks: Mapping[str, Any], wait: bool, jobs: int, out: Path) -> Resources | None:
+    given = {name: value for name, value in asks.items() if value is not None}
+    if not slurm:
+        for name in [*given, *["no-wait"] * (not wait)]:
+            raise InputError(f"--{name.replace('_', '-')}", "is for a cluster", "Add --slurm, or leave it out.")
+        return None
+    if jobs != 1:
+        raise InputError(f"--jobs {jobs}", "is for this machine, and Slurm decides what runs at once", "Leave it out.")
+    check_folder(out.resolve())
+    return resources(**given)
+
+
+def _run(tasks: Sequence[Task], place: Workplace, jobs: int, cluster: Resources | None, wait: bool) -> Outcome:
+    left = [task for task in tasks if task.state() != "done"]
     note(f"{len(tasks) - len(left)} of {len(tasks)} runs are done already.")
-    ended = run_locally(left, jobs)
-    # A lone run shows its own progress.
-    shown = track(ended, "Runs", len(left)) if jobs > 1 and left else ended
-    for count, (task, failure) in enumerate(shown, len(tasks) - len(left) + 1):
+    sent = send(work_for(left), cluster, place.slurm) if cluster and left else []
+    for folder in (place.out, place.leaderboard):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    ids = {job.work.name: job.job_id for job in sent}
+    if not cluster:
+        failures = _follow(run_locally(left, jobs), len(left), len(tasks), bar=jobs > 1)  # a lone run shows its own
+    elif wait and sent:
+        note("Waiting. The jobs go on if you stop this command, and the same command finds them again.")
+        failures = _follow(watch(sent), sum(task.name in ids for task in left), len(tasks), bar=True)
+    else:
+        failures = {}
+    states = {task.run.folder: "queued" if task.name in ids and not wait else task.state() for task in tasks}
+    return Outcome(states, failures=failures, jobs=ids)
+
+
+def _follow(ended: Iterator[tuple[Task, str | None]], left: int, total: int, bar: bool) -> dict[str, str]:
+    failures = {}
+    for count, (task, failure) in enumerate(track(ended, "Runs", left) if bar and left else ended, total - left + 1):
         ending = f"failed: {failure}" if failure else "is done."
-        note(plain(f"[{count}/{len(tasks)}] {task.name} {ending}"))
+        note(plain(f"[{count}/{total}] {task.name} {ending}"))
         if failure:
             failures[task.name] = failure
     return failures

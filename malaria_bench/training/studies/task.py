@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -14,9 +14,10 @@ from malaria_bench.report.entries import ENTRY_FILE, Entry, read_entry
 from malaria_bench.report.submit import submit
 from malaria_bench.training.predict import predict
 from malaria_bench.training.run import Run
+from malaria_bench.training.studies.grid import Setup
 from malaria_bench.training.train import train
 
-State = Literal["done", "to score", "to resume", "to train", "lacks data"]
+State = Literal["done", "to score", "to resume", "to train", "queued", "lacks data"]
 
 
 class Test(msgspec.Struct, frozen=True):
@@ -33,20 +34,24 @@ class Workplace(msgspec.Struct, frozen=True, kw_only=True):
     plugins: tuple[str, ...]
     replace: bool
 
+    @property
+    def stages(self) -> Path:
+        return Path(self.out, "stages")
+
+    @property
+    def slurm(self) -> Path:
+        return Path(self.out, "slurm")
+
+    def log_file(self, name: str) -> Path:
+        return Path(self.out, "logs", f"{name}.log")
+
     def leaderboard_lock(self) -> FileLock:
         return FileLock(Path(self.leaderboard, ".lock"))
 
 
-class Task(msgspec.Struct, frozen=True, kw_only=True):
+class Task(Setup, frozen=True, kw_only=True):
     name: str  # ends in a hash of all that decides the weights, so equal runs share a folder
-    recipe: str
-    data: tuple[str, ...]
-    target: str | None
-    budget: int
-    draw: int
-    seed: int
-    preset: str
-    settings: dict[str, Any]
+    stages: tuple[str, ...]  # that other runs may share, in order
     tests: tuple[Test, ...]
     missing: tuple[str, ...]  # datasets that are not built
     place: Workplace
@@ -55,9 +60,9 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     def run(self) -> Run:
         return Run(Path(self.place.out, "runs", self.name))
 
-    @property
-    def log_file(self) -> Path:
-        return Path(self.place.out, "logs", f"{self.name}.log")
+    def train_into(self, folder: Path) -> None:
+        setup, place = {name: getattr(self, name) for name in Setup.__struct_fields__}, self.place
+        train(**setup, out=folder, root=place.root, stages=place.stages, plugins=place.plugins)
 
     def submission(self, used: DataUsed) -> Path:
         return (
@@ -99,25 +104,8 @@ def _enter(task: Task, data: str, used: DataUsed) -> None:
     place, submission = task.place, task.submission(used)
     if not (submission.exists() and read_sidecar(submission).provenance):
         if not (task.run.weights_file.exists() and task.run.read().finished):
-            _train(task)
+            task.train_into(task.run.folder)
         predict(task.run.folder, data=data, split=used.split, out=submission, root=place.root, plugins=place.plugins)
     # Replacing deletes a file that another study may be about to re-score.
     with place.leaderboard_lock() if place.replace else nullcontext():
         submit(submission, data, leaderboard=place.leaderboard, root=place.root, replace=place.replace)
-
-
-def _train(task: Task) -> None:
-    train(
-        task.recipe,
-        task.data,
-        task.run.folder,
-        target=task.target,
-        budget=task.budget,
-        draw=task.draw,
-        preset=task.preset,
-        seed=task.seed,
-        settings=task.settings,
-        root=task.place.root,
-        stages=Path(task.place.out, "stages"),
-        plugins=task.place.plugins,
-    )

@@ -1,11 +1,15 @@
 """Carries out tasks: in this process, or in a long-lived one whose crash costs only the run that it had."""
 
+import errno
 import os
 import subprocess
 import sys
 import threading
 import traceback
-from contextlib import nullcontext, redirect_stderr
+from collections.abc import Callable
+from contextlib import nullcontext, redirect_stderr, suppress
+from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 
 import msgspec
@@ -13,6 +17,8 @@ import torch
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.training.studies.task import Task, carry_out
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
 
 class Order(msgspec.Struct, frozen=True):
@@ -27,18 +33,28 @@ class Reply(msgspec.Struct, frozen=True):
 
 
 def attempt(order: Order) -> Reply:
-    log_file = order.task.log_file
-    log_file.parent.mkdir(parents=True, exist_ok=True)
-    with log_file.open("a", buffering=1, encoding="utf-8") as log:
-        try:
-            with redirect_stderr(log) if order.quiet else nullcontext():
-                return Reply(busy=not carry_out(order.task, wait=order.wait))
-        except InputError as error:
-            print(error, file=log)
-            return Reply(failure=str(error))
-        except Exception as error:
-            traceback.print_exc(file=log)
-            return Reply(failure=f"{type(error).__name__}: {error} (the traceback is in {log_file})")
+    task = order.task
+    return guarded(partial(carry_out, task, wait=order.wait), task.place.log_file(task.name), quiet=order.quiet)
+
+
+def guarded(action: Callable[[], bool], log_file: Path, *, quiet: bool = False) -> Reply:
+    """Turn whatever goes wrong into a reply. The action says whether it got its turn."""
+    try:
+        log_file.parent.mkdir(parents=True, exist_ok=True)
+        with log_file.open("a", buffering=1, encoding="utf-8") as log:
+            try:
+                with redirect_stderr(log) if quiet else nullcontext():
+                    return Reply(busy=not action())
+            except Exception as error:
+                with suppress(OSError):  # the disk may be full
+                    log.write(f"{error}\n" if isinstance(error, InputError) else traceback.format_exc())
+                raise
+    except InputError as error:
+        return Reply(failure=str(error))
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return Reply(failure=f"{error.strerror}. Free some space, and run the study again.")
+        return Reply(failure=f"{type(error).__name__}: {error} (the traceback is in {log_file})")
 
 
 class Worker:
@@ -75,7 +91,7 @@ class Worker:
                 process.kill()
 
     def _start(self) -> subprocess.Popen[bytes]:
-        shares = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), self._threads)
+        shares = dict.fromkeys(THREAD_VARIABLES, self._threads)
         return subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(self._slot)],
             bufsize=0,
