@@ -8,8 +8,9 @@ from malaria_bench.core.boxes import Ints
 from malaria_bench.training.settings import Settings
 
 FIRST_PHOTOS = 16
-PHOTOS_PER_STEP = 4  # while the pool fills, so that training starts at once
-FEWEST_SWAPS = 0.5  # per step, once it is full and photos remain
+PHOTOS_PER_STEP = 4  # at most, while the pool fills, so that training starts at once
+FILLING_STEPS = 400  # where more photos follow, lest the first steps do little but wait for large ones
+FEWEST_SWAPS = 0.5  # per step, where the photos do not all fit
 
 
 class PhotoPool:
@@ -22,10 +23,13 @@ class PhotoPool:
         # A run of known length reaches every photo. Under a time limit, decoding must leave time to learn.
         length = 0 if settings.max_time else settings.steps or self.steps_per_epoch
         needed = (self.photos - self.capacity) / length if length else 0
-        self.swaps = max(FEWEST_SWAPS, needed) if self.capacity < self.photos else 0
+        self.swaps, self.growth = 0.0, float(PHOTOS_PER_STEP)
+        if self.capacity < self.photos:
+            self.swaps = max(FEWEST_SWAPS, needed)
+            self.growth = min(PHOTOS_PER_STEP, self.capacity / min(FILLING_STEPS, length or FILLING_STEPS))
 
     def at(self, step: int) -> Ints:
-        size = min(self.capacity, FIRST_PHOTOS + PHOTOS_PER_STEP * step)
+        size = min(self.capacity, FIRST_PHOTOS + int(self.growth * step))
         return (int(step * self.swaps) + np.arange(size)) % self.photos
 
     def reached(self, steps: int) -> int:

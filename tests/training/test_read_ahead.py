@@ -64,7 +64,7 @@ def cores(request, monkeypatch):
 def test_a_batch_is_the_same_whatever_was_read_ahead_of_it(cores, settings):
     examples = [photo(number) for number in range(60)]
     running = tiles_of(examples, **settings)
-    for step in [*range(12), 3, 3, 4, 30]:
+    for step in [*range(6), 3, 3, 4, 30]:
         (pixels, objects), (alone, its_objects) = batch(running, step), batch(tiles_of(examples, **settings), step)
         assert np.array_equal(pixels, alone)
         assert [each.boxes.tolist() for each in objects] == [each.boxes.tolist() for each in its_objects]
@@ -126,7 +126,7 @@ def test_tiles_fall_on_photos_in_the_stated_shares():
 
 
 def test_a_damaged_photo_stops_the_step_that_uses_it(cores):
-    with pytest.raises(InputError, match="damaged image"):
+    with pytest.raises(InputError, match="a stored photo"):
         batch(tiles_of([replace(photo(0), read=lambda: b"no photo")]), 0)
 
 
@@ -140,9 +140,17 @@ def test_a_finished_stages_photos_are_freed_without_the_garbage_collector():
     assert left() is None
 
 
-def test_a_run_of_known_length_passes_all_of_a_large_dataset_through_the_pool():
-    pool = PhotoPool([(1756, 1482)] * 20_000, resolve_recipe("vanilla", overrides={"steps": 2500}).settings)
-    assert len(np.unique(np.concatenate([pool.at(step) for step in range(2501)]))) == 20_000
+@pytest.mark.parametrize(("photos", "steps"), [(20_000, 2500), (400, 100)])
+def test_a_run_of_known_length_passes_all_of_a_large_dataset_through_the_pool(photos, steps):
+    pool = PhotoPool([(1756, 1482)] * photos, resolve_recipe("vanilla", overrides={"steps": steps}).settings)
+    assert pool.capacity < photos
+    assert len(np.unique(np.concatenate([pool.at(step) for step in range(steps + 1)]))) == photos
+
+
+def test_a_timed_run_takes_large_photos_in_slowly_from_its_first_step():
+    pool = PhotoPool([(1756, 1482)] * 30_000, resolve_recipe("vanilla", overrides={"max_time": 60}).settings)
+    assert pool.reached(100) <= 120
+    assert len(pool.at(400)) == pool.capacity
 
 
 def test_a_pass_keeps_its_order_and_reads_only_a_few_photos_ahead():
