@@ -18,6 +18,8 @@ from malaria_bench.models.detector import Blueprint, Detector, Found
 HEAD_WIDTH = 64
 INITIAL_HEAT = 0.02
 FITTING_IOU, FIT_SHARPNESS, FIT_WEIGHT = 0.5, 12, 0.5
+FIT_POWER = 0.75  # of a box's rating, in its score
+DOUBT_GROWTH = 0.3  # a box that may be off its parasite overlaps it more when it is a little too large
 
 
 def _conv_block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
@@ -110,14 +112,15 @@ class CentreDetector(Detector):
         agreed = ((opinions * votes).sum(dim=(2, 3)) / votes.sum(dim=(1, 2))).T
 
         boxes, classes = agreed.split(self.widths[1:], dim=1)
-        fits = boxes[:, 4:].sigmoid() if self.blueprint.rate_boxes else 1
+        fits = boxes[:, 4:].sigmoid() if self.blueprint.rate_boxes else boxes.new_ones(len(boxes), 1)
+        corners = self._corners(boxes, 1 + DOUBT_GROWTH * (1 - fits))
         chances = self._own_map_only(classes, maps).softmax(dim=1)
-        scores = heat[maps, rows, columns, None] * fits * share_among_classes(chances)
+        scores = heat[maps, rows, columns, None] * fits**FIT_POWER * share_among_classes(chances)
         peaks, found_classes = (scores >= min_score).nonzero(as_tuple=True)
-        return Found(self._corners(boxes[peaks]), found_classes + 1, scores[peaks, found_classes])
+        return Found(corners[peaks], found_classes + 1, scores[peaks, found_classes])
 
-    def _corners(self, boxes: Tensor) -> Tensor:
-        half = boxes[:, 2:4].exp() * self.object_size / 2
+    def _corners(self, boxes: Tensor, growth: Tensor | float = 1) -> Tensor:
+        half = boxes[:, 2:4].exp() * growth * self.object_size / 2
         return torch.cat([boxes[:, :2] - half, boxes[:, :2] + half], dim=1)
 
     def _own_map_only(self, class_logits: Tensor, maps: Tensor) -> Tensor:

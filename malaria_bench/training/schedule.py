@@ -6,18 +6,13 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from malaria_bench.training.muon import Muon
 from malaria_bench.training.settings import Settings
 
 FIRST_RATE = 0.05  # of the full rate, where a warm-up starts
 
 
-def create_optimiser(
-    parameters: Sequence[nn.Parameter], settings: Settings, *, bfloat16: bool = False
-) -> torch.optim.Optimizer:
+def create_optimiser(parameters: Sequence[nn.Parameter], settings: Settings) -> torch.optim.Optimizer:
     rate, decay = settings.learning_rate, settings.weight_decay
-    if settings.optimiser == "muon":
-        return Muon(parameters, rate, settings.momentum, decay, torch.bfloat16 if bfloat16 else torch.float32)
     if settings.optimiser == "sgd":
         return torch.optim.SGD(parameters, rate, momentum=settings.momentum, weight_decay=decay)
     kind = torch.optim.AdamW if settings.optimiser == "adamw" else torch.optim.Adam

@@ -47,7 +47,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     steps: Count | None = None
     max_time: Positive | None = None
     epochs: Count | None = None
-    optimiser: Literal["muon", "adamw", "adam", "sgd"] = "adamw"
+    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: Positive
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
     weight_decay: Share

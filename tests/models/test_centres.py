@@ -70,7 +70,8 @@ def test_a_box_learns_whether_it_fits_by_hand():
     assert detector.losses(IMAGES, one([8, 8, 8, 8]))["fit"].item() == pytest.approx(entropy / 2)
 
 
-def test_a_score_is_its_heat_times_its_boxs_rating():
+def test_a_doubtful_box_scores_less_and_grows():
     (found,) = flat_detector(-20, 0, 0, 0, 0, 0, math.log(3), 0, 0, 0, rate_boxes=True).eval().detect(IMAGES, 0.02)
     assert found.categories.tolist() == [3] * 16
-    assert found.scores.tolist() == pytest.approx([0.5 * 0.75] * 16)
+    assert found.scores.tolist() == pytest.approx([0.5 * 0.75**0.75] * 16)
+    assert (found.corners[:, 2] - found.corners[:, 0]).tolist() == pytest.approx([16 * (1 + 0.3 / 4)] * 16)
