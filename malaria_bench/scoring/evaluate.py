@@ -20,8 +20,6 @@ from malaria_bench.scoring.scorer import score
 from malaria_bench.scoring.truth import Truth
 from malaria_bench.scoring.validation import Accepted, accept_boxes, accept_sample_scores
 
-__all__ = ["evaluate", "open_truth", "score", "score_file"]
-
 
 def evaluate(
     submission: PathLike,

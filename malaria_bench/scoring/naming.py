@@ -1,9 +1,8 @@
-"""Works out which field and which class a submission's ids and names mean."""
+"""Works out which field a submission's ids and names mean."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -13,8 +12,7 @@ from malaria_bench.formats.names import export_stems
 from malaria_bench.formats.submissions.rows import Key, Keys
 from malaria_bench.scoring.truth import Truth
 
-UNKNOWN, AMBIGUOUS, DROPPED = -1, -2, -3
-BACKGROUND = "background"  # a class mapped to this is dropped
+UNKNOWN, AMBIGUOUS = -1, -2
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,30})(?:[.,]0*)?")
 _ZERO_PADDED = re.compile(r"0\d+")
 _EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,3}$")
@@ -111,32 +109,3 @@ class FieldIndex:
     @cached_property
     def _depth(self) -> int:
         return max(map(len, self._by_tail), default=0)
-
-
-def class_ids(truth: Truth, *, yolo: bool) -> list[str]:
-    """What a submission numbers each class, in the order of the names."""
-    count = len(truth.classes.names)
-    return [as_id(key) for key in (range(count) if yolo else truth.category_keys or range(1, count + 1))]
-
-
-def are_own_numbers(keys: list[Key], renames: Mapping[str, str]) -> bool:
-    """Whether the classes are numbers that stand for the data's ids: none is a name, or is mapped to another class."""
-    mapped = {as_id(old) for old, new in renames.items() if new != BACKGROUND}
-    return all(as_id(key).isdecimal() and as_id(key) not in mapped for key in keys)
-
-
-def find_categories(keys: list[Key], truth: Truth, renames: Mapping[str, str], *, yolo: bool) -> Ints:
-    """A category, UNKNOWN or DROPPED for each key."""
-    known = {folded(name): category for category, name in enumerate(truth.classes.names, 1)}
-    known |= {folded(number): category for category, number in enumerate(class_ids(truth, yolo=yolo), 1)}
-    renamed = {folded(as_id(old)): new for old, new in renames.items()}
-
-    def category(key: Key) -> int:
-        new = renamed.get(folded(as_id(key)), key)
-        if new == BACKGROUND and new != key:
-            return DROPPED
-        if new in truth.classes.names:  # the exact spelling, where two classes differ only in case
-            return truth.classes.names.index(new) + 1
-        return known.get(folded(as_id(new)), UNKNOWN)
-
-    return np.array([category(key) for key in keys], np.int64)

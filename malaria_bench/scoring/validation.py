@@ -11,24 +11,11 @@ from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.limits import MAX_COORDINATE
 from malaria_bench.formats.submissions.rows import BoxRows, Keys, SampleRows
+from malaria_bench.scoring.categories import DROPPED, are_own_numbers, find_categories
 from malaria_bench.scoring.conventions import check_conventions
-from malaria_bench.scoring.naming import (
-    AMBIGUOUS,
-    BACKGROUND,
-    DROPPED,
-    UNKNOWN,
-    FieldIndex,
-    are_own_numbers,
-    as_id,
-    class_ids,
-    find_categories,
-    folded,
-)
+from malaria_bench.scoring.naming import AMBIGUOUS, FieldIndex, as_id, folded
 from malaria_bench.scoring.overlaps import Placed
 from malaria_bench.scoring.truth import Truth
-
-# A row of such a class and with no box says that its photo has no detection.
-_NOTHING_FOUND = {"neg", "negative", "none", "background", ""}
 
 
 @dataclass(frozen=True)
@@ -57,7 +44,7 @@ def accept_boxes(
         _refuse_image(where, rows, images, known, int(refused.argmax()), truth)
     fields = known[images.codes]
     unknown = fields < 0
-    categories = _categories(where, rows, ~unknown, truth, renames)
+    categories = find_categories(where, rows, ~unknown, truth, renames)
     keep = ~unknown & (categories != DROPPED)
     _check_numbers(rows, keep)
 
@@ -91,12 +78,9 @@ def _share_known(rows: Ints) -> float:
     return np.count_nonzero(rows >= 0) / max(1, len(rows))
 
 
-def _first_row(where: object, rows: BoxRows, among: Flags) -> object:
-    return rows.place(int(among.argmax())) if among.any() else where  # an empty YOLO file has no row
-
-
 def _refuse_image(where: object, rows: BoxRows, images: Keys, known: Ints, code: int, truth: Truth) -> NoReturn:
-    key, where = images.values[code], _first_row(where, rows, images.codes == code)
+    key, named = images.values[code], images.codes == code
+    where = rows.place(int(named.argmax())) if named.any() else where  # an empty YOLO file has no row
     if known[code] == AMBIGUOUS:
         raise InputError(where, f"{key!r} fits several images in {truth}", "Give the id, or the name with its folder.")
     skip = "pass --ignore-unknown-images to drop such rows."
@@ -109,54 +93,6 @@ def _refuse_image(where: object, rows: BoxRows, images: Keys, known: Ints, code:
     example = f"id {(truth.image_keys or truth.image_ids.tolist())[0]!r} or {truth.fields[0].file_name!r}"
     cause = f"image {key!r:.200} is not in {truth} ({(known < 0).sum():,} of {len(known):,} images are not)"
     raise InputError(where, cause, f"Expected an image such as {example}. Check --data and --split, or {skip}")
-
-
-def _categories(where: object, rows: BoxRows, wanted: Flags, truth: Truth, renames: Mapping[str, str]) -> Ints:
-    ids = class_ids(truth, yolo=rows.yolo)
-    listed = ", ".join(f"{number} = {name}" for number, name in zip(ids, truth.classes.names, strict=True))
-    if rows.classes is None:
-        if len(truth.classes.scored) != 1:
-            raise InputError(where, "has no class", f"Give each row a `category_id` or a `class`: {listed}.")
-        return np.where(np.isnan(rows.boxes).all(axis=1) & np.isnan(rows.scores), DROPPED, truth.classes.scored[0])
-    keys = rows.classes
-    categories = find_categories(keys.values, truth, renames, yolo=rows.yolo)[keys.codes]
-    says_nothing = np.array([folded(key) in _NOTHING_FOUND for key in keys.values], bool)
-    if says_nothing.any():
-        categories[says_nothing[keys.codes] & ~np.nan_to_num(rows.boxes).any(axis=1)] = DROPPED
-    unknown = wanted & (categories == UNKNOWN)
-    if unknown.any():
-        key = as_id(keys.values[keys.codes[unknown.argmax()]])[:200]
-        cause, mapping = f"class {key!r} is not in {truth}", f"{key}=NAME"
-        if shifted := _shifted_ids(key, ids):
-            cause += ", so the class ids may be off by one"
-            mapping = _mapping(shifted, truth)
-        fix = f"Expected {listed}. Map classes with --classes {mapping!r}; mapping one to {BACKGROUND} drops it."
-        raise InputError(_first_row(where, rows, unknown), cause, fix)
-    _check_whole_map(where, [as_id(key) for key in keys.values], ids, truth, renames)
-    return categories
-
-
-def _shifted_ids(key: str, ids: list[str]) -> list[str]:
-    """Every class's id in a numbering that is off by one, if `key` lies just outside the right one."""
-    if not (key.isdecimal() and all(map(str.isdecimal, ids))):
-        return []
-    numbers = [int(number) for number in ids]
-    shift = {min(numbers) - 1: -1, max(numbers) + 1: 1}.get(int(key[:30]))
-    return [str(number + shift) for number in numbers] if shift else []
-
-
-def _mapping(ids: list[str], truth: Truth) -> str:
-    return ",".join(f"{number}={name}" for number, name in zip(ids, truth.classes.names, strict=True))
-
-
-def _check_whole_map(where: object, keys: list[str], ids: list[str], truth: Truth, renames: Mapping[str, str]) -> None:
-    """`0=parasite` alone would silently make parasites of a 0-based file's next class too."""
-    shifted = _shifted_ids("0", ids) if "0" in keys else []
-    mapped = {as_id(old): folded(new) for old, new in renames.items()}
-    if shifted and mapped.get("0") in (folded(truth.classes.names[0]), ids[0]):
-        for key in sorted(set(keys) & set(shifted) - set(mapped)):
-            cause = f"counts classes from 0, and --classes does not say what class {key} is"
-            raise InputError(where, cause, f"Map every class, as in --classes {_mapping(shifted, truth)!r}.")
 
 
 def _check_numbers(rows: BoxRows, wanted: Flags) -> None:

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from malaria_bench import evaluate
 from malaria_bench.core.detections import Detections
 from malaria_bench.scoring import overlaps
-from malaria_bench.scoring.evaluate import open_truth, score
+from malaria_bench.scoring.evaluate import open_truth
+from malaria_bench.scoring.scorer import score
 from tests.scoring.cases import drawn_case, reference_precision, report_of, row, save, truth_of
 
 THRESHOLDS = [*(n / 100 for n in range(10, 50, 5)), *np.linspace(0.5, 0.95, 10)]

@@ -8,7 +8,8 @@ import pytest
 
 from malaria_bench import InputError, evaluate
 from malaria_bench.scoring.counts import fit_threshold
-from malaria_bench.scoring.evaluate import open_truth, score, score_file
+from malaria_bench.scoring.evaluate import open_truth, score_file
+from malaria_bench.scoring.scorer import score
 from tests.scoring.cases import drawn_case, grid, perfect, report_of, row, save, truth_of
 
 STAGES = ("ring", "schizont", "wbc")

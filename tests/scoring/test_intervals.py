@@ -39,6 +39,14 @@ def test_a_resample_is_the_score_of_the_samples_drawn(resample):
     assert result.resampled["count.r2"][resample] == pytest.approx(report_of(truth, rows)["count"]["r2"])
 
 
+def test_asking_for_fewer_intervals_changes_no_figure_and_no_bound():
+    full = scored(*drawn_case(fields=12, names=("ring", "schizont"), per_field=4)).report
+    for wanted, kept in ("ap50", {"ap50": full["intervals"]["ap50"]}), ("none", {}):
+        brief = score_file("rows.json", open_truth("truth.json"), intervals=wanted).report
+        assert {key: bounds for key, bounds in brief["intervals"].items() if bounds} == kept
+        assert all(brief[key] == full[key] for key in ("ap50", "ap_by_iou", "per_class", "count", "clinical"))
+
+
 @pytest.mark.parametrize(("fields", "per_sample"), [(160, 1), (80, 2), (80, 10), (81, 27)])
 def test_binning_moves_no_bound_by_0_002(monkeypatch, fields, per_sample):
     case = drawn_case(1, fields, ("parasite",), per_field=30, per_sample=per_sample)
