@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, TypeVar
 
@@ -72,7 +73,7 @@ class Row:
         limit = self.first.provenance.settings.get(TIME_LIMIT)
         return limit if isinstance(limit, int | float) else None
 
-    @property
+    @cached_property
     def ap50(self) -> Spread:
         return self.spread("ap50")
 

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 from malaria_bench.core.files import write_bytes, write_json
 from malaria_bench.core.labels import Objects
 from malaria_bench.data.builder import DRAWN_MARK_FILE
-from malaria_bench.synthetic.slide import Pixels
+from malaria_bench.formats.photos import Pixels
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from malaria_bench.core.boxes import Floats
 from malaria_bench.core.labels import Objects
+from malaria_bench.formats.photos import Pixels
 
 Plane = NDArray[np.floating[Any]]
-Pixels = NDArray[np.uint8]
 
 
 def dye(red: int, green: int, blue: int) -> Plane:

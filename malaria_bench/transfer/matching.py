@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats, Ints
+from malaria_bench.transfer.geometry import invert
 from malaria_bench.transfer.keypoints import Keypoints
 
 _MOST_MATCHES = 300
@@ -63,4 +64,4 @@ def candidate_maps(source: Keypoints, target: Keypoints) -> Iterator[tuple[Float
         spent = np.r_[seed, inliers]
         compatible[spent] = compatible[:, spent] = False
         if len(inliers) >= _FEWEST_INLIERS:
-            yield np.linalg.inv(target.resize) @ np.vstack([matrix, [0, 0, 1]]) @ source.resize, len(inliers)
+            yield invert(target.resize) @ np.vstack([matrix, [0, 0, 1]]) @ source.resize, len(inliers)
