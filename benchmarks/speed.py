@@ -27,7 +27,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(JOBS)} (default: all)")
     parser.add_argument("--size", action="append", choices=SIZES, help="may repeat (default: small and large)")
     parser.add_argument(
-        "--seconds", type=float, default=5, help="a comparison is repeated until it has taken this long"
+        "--seconds", type=float, default=3, help="a comparison is repeated until it has taken this long"
     )
     parser.add_argument("--all-peers", action="store_true", help="also time the other yardsticks, such as pycocotools")
     parser.add_argument("--peers", type=Path, help="a folder that peers are installed in")

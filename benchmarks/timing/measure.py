@@ -44,6 +44,7 @@ def measure_job(job: Job, size: str, inputs: Path, seconds: float, all_peers: bo
             shutil.rmtree(inputs, ignore_errors=True)
             inputs.mkdir(parents=True)
             description.write_text(helper.submit(job.prepare, inputs, job.sizes[size]).result(), "utf-8")
+            os.sync()  # or the first contender would share the disk with these writes
         for case in job.cases:
             note(f"Timing {case.title}, {size}")
             timings, outcomes = _take_turns(case, _contenders(case, inputs, all_peers), inputs, seconds, helper)

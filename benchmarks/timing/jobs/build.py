@@ -1,6 +1,6 @@
 """`build` from COCO, beside the steps by which `datasets` turns a folder of photos into Parquet."""
 
-import shutil
+import subprocess
 from pathlib import Path
 
 from timing.case import Case, Job, timed
@@ -45,7 +45,7 @@ def imagefolder_to_parquet(inputs: Path) -> None:
 
 def copy(inputs: Path) -> None:
     with timed():
-        shutil.copytree(inputs / "raw", "raw")
+        subprocess.run(["cp", "-r", inputs / "raw", "raw"], check=True)
 
 
 def outcome(inputs: Path, out: Path) -> str:
@@ -54,5 +54,5 @@ def outcome(inputs: Path, out: Path) -> str:
     return f"{size_of(out) / 1e9:.2g} GB"
 
 
-PEERS = {"`datasets`, `imagefolder` to Parquet": imagefolder_to_parquet, "A plain copy": copy}
-JOB = Job({"small": 48, "large": 540, "huge": 2700}, prepare, [Case("`build`", command, python, PEERS, outcome)])
+PEERS = {"`datasets`, `imagefolder` to Parquet": imagefolder_to_parquet, "`cp -r`": copy}
+JOB = Job({"small": 48, "large": 540, "huge": 2707}, prepare, [Case("`build`", command, python, PEERS, outcome)])
