@@ -54,6 +54,9 @@ def together() -> Iterator[None]:
             exchange(None)
         except _OtherFailedError as failed:
             raise failed.args[0] from None
+        except BaseException:
+            atexit.unregister(distributed.destroy_process_group)  # with NCCL, it could wait for those that wait for us
+            raise
 
 
 @cache
