@@ -17,7 +17,7 @@ def shipped_names(folder: str) -> list[str]:
 def find_toml(folder: str, name_or_path: PathLike) -> Path:
     """The user's own TOML file, or the shipped one of that name."""
     name = str(name_or_path)
-    if name.lower().endswith(".toml"):
+    if name.lower().endswith(".toml") and "\0" not in name:
         return Path(name)
     if name not in shipped_names(folder):
         fix = f"{suggest(name, shipped_names(folder))} Or give the path of your own TOML file."

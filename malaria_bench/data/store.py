@@ -29,7 +29,7 @@ def _open_shard(shard: Path) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(shard) as file:
             yield file
-    except (OSError, pa.ArrowException, KeyError) as error:
+    except (OSError, pa.ArrowException, KeyError, UnicodeDecodeError) as error:
         raise InputError(shard, "is missing or damaged", "Build the dataset again.") from error
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
 import msgspec
 import numpy as np
@@ -15,14 +15,15 @@ from malaria_bench.core.labels import Field, Objects, Origin
 from malaria_bench.core.limits import MAX_COORDINATE, check_box_count, check_class_count
 
 Id = int | str
+_Side = Annotated[int, msgspec.Meta(gt=-int(MAX_COORDINATE), lt=int(MAX_COORDINATE))]
 _FIX = "Correct it there."
 
 
 class CocoImage(msgspec.Struct, gc=False):
     id: Id
     file_name: str = ""
-    width: int | None = None
-    height: int | None = None
+    width: _Side | None = None
+    height: _Side | None = None
     sample_id: Id | None = None
     annotated: bool = True
     label: Any = None

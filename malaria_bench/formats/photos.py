@@ -136,7 +136,16 @@ def _blaming(where: object) -> Iterator[None]:
         raise LimitError(where, *_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise InputError(where, f"is not a readable {', '.join(_FORMATS[:-1])} or WebP image", _FETCH_AGAIN) from error
-    except (OSError, ValueError, SyntaxError, TypeError, struct.error, cv2.error) as error:
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        TypeError,
+        LookupError,
+        ArithmeticError,
+        struct.error,
+        cv2.error,
+    ) as error:
         raise InputError(where, f"is a damaged image ({error})", _FETCH_AGAIN) from error
 
 

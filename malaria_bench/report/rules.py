@@ -22,6 +22,8 @@ def breaches(entry: Entry) -> Iterator[tuple[str, str]]:
         check_budget(run.budget, run.draw)
     except InputError as error:
         yield error.cause, error.fix
+    if abs(run.seed or 0) >= 2**64:
+        yield "the seed does not fit in 64 bits", "Give the seed that the run used."
     limit = run.settings.get(TIME_LIMIT)
     if limit is not None and not (isinstance(limit, int | float) and limit > 0):
         yield f"the time limit is {limit!r}", "Give --max-time a positive number of seconds."

@@ -16,8 +16,8 @@ _TOLERANCE = 2e-6  # two steps of that rounding, and far above any difference be
 
 # Defaults are left out when stored, so that a figure added later changes no earlier checksum.
 class Scores(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    fields: int = 0
-    samples: int = 0
+    fields: _Count = 0
+    samples: _Count = 0
     ap50: float | None = None
     ap50_low: float | None = None
     ap50_high: float | None = None
@@ -30,7 +30,7 @@ class Scores(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     ap50_by_class: dict[str, float | None] = {}
     ap_by_iou: list[tuple[float, float]] | None = None
     precision: Annotated[list[float], msgspec.Meta(min_length=RECALLS, max_length=RECALLS)] | None = None
-    counts: list[tuple[int, int, int]] | None = None  # true, predicted, and the number of such fields
+    counts: list[tuple[_Count, _Count, _Count]] | None = None  # true, predicted, and the number of such fields
     roc: list[tuple[float, float]] | None = None  # false and true positive rates
 
 

@@ -24,7 +24,7 @@ def heed_drawn_mark(tree: RawTree, builder: Builder) -> Builder:
         return builder
     try:
         mark = msgspec.json.decode(file.read_text(), type=DrawnMark)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(file, f"is not the expected JSON ({error})", "Draw the data again.") from error
     if mark.classes:
         builder = msgspec.structs.replace(

@@ -20,8 +20,8 @@ PARASITE = "parasite"
 PHOTO = "jpe?g|tiff?"
 _CLASSES = {"parasite": PARASITE, "parasitized": PARASITE, "white_blood_cell": WHITE_CELL}
 _POINT_SIDES = {PARASITE: 80.0, WHITE_CELL: 100.0}  # a point has no size of its own
-_HEADER = re.compile(r"(\d+),(\d+),(\d+)", re.ASCII)
-_SHAPE = re.compile(r",(circle|point|polygon),(\d+),([^a-df-z]*)$", re.IGNORECASE | re.ASCII)
+_HEADER = re.compile(r"(\d{1,9}),(\d{1,9}),(\d{1,9})", re.ASCII)
+_SHAPE = re.compile(r",(circle|point|polygon),(\d{1,9}),([^a-df-z]*)$", re.IGNORECASE | re.ASCII)
 _FIX = "Correct the file, or remove it to leave its photo unannotated."
 
 

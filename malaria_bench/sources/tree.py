@@ -55,7 +55,7 @@ class RawFile:
         try:
             with self.member[0].open(self.member[1]) if self.member else self.on_disk.open("rb") as file:
                 return file.read(self.size)
-        except (OSError, BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        except (OSError, BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
             raise InputError(self, f"cannot be read ({error})", "Copy, unpack or download it again.") from error
 
     def read_text(self, limit: int = MAX_RECORD_BYTES) -> str:
@@ -137,7 +137,7 @@ class RawTree:
     def _members(self, archive: RawFile) -> Iterator[tuple[PurePosixPath, RawFile]]:
         try:
             zipped = self._open_zips.enter_context(ZipFile(archive.on_disk))
-        except (BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+        except (BadZipFile, NotImplementedError, ValueError) as error:
             raise InputError(archive, "is not a whole zip file", "Download it again, or remove it.") from error
         check_expansion(archive, archive.size, sum(info.file_size for info in zipped.infolist()))
         folder = archive.path.with_suffix("")

@@ -84,7 +84,10 @@ def _read_settings(tree: RawTree) -> dict[RawFile, _DataYaml]:
             try:
                 _check_limits(text, file)
                 settings[file] = msgspec.yaml.decode(text, type=_DataYaml | None, strict=False) or _DataYaml()
-            except (msgspec.DecodeError, yaml.YAMLError) as error:
+            except LimitError:
+                raise
+            # PyYAML lets the last three out on values such as the date 2020-13-45.
+            except (msgspec.DecodeError, yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
                 fix = "Give `names` as a list, and `train`, `val` and `test` as paths."
                 raise InputError(file, f"is not a YOLO data file ({error})", fix) from error
     return settings

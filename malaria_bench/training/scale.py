@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 import numpy as np
@@ -20,6 +20,7 @@ SAME_CAMERA = 1.3
 ENOUGH_BOXES = 5
 
 T = TypeVar("T")
+_Size = Annotated[float, msgspec.Meta(gt=1e-6, lt=1e9)]
 Guess = Callable[[Sequence[Example]], float]  # a parasite's side in one camera's photos
 
 
@@ -27,8 +28,8 @@ class Camera(msgspec.Struct, frozen=True):
     """Photos of about one size in one dataset. Datasets mix phones, with parasites three times as wide in some."""
 
     dataset: str
-    short_side: int
-    object_size: float
+    short_side: Annotated[int, msgspec.Meta(gt=0, lt=10**9)]
+    object_size: _Size
 
     def distance(self, short_side: int) -> float:
         return abs(math.log(short_side / self.short_side))
@@ -38,8 +39,8 @@ class Camera(msgspec.Struct, frozen=True):
 
 
 class Scale(msgspec.Struct, frozen=True):
-    working_size: float  # a typical parasite's side as the network sees it
-    cameras: tuple[Camera, ...]
+    working_size: _Size  # a typical parasite's side as the network sees it
+    cameras: Annotated[tuple[Camera, ...], msgspec.Meta(min_length=1)]
     whole_view: tuple[int, int] | None = None  # the long and short side that every photo is fitted into instead
 
     def nearest(self, dataset: str, short_side: int) -> Camera:

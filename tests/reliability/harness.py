@@ -163,7 +163,7 @@ class Disk:
     def run_with_room(self, operation, room):
         """Run with only `room` bytes free or, where nothing could be mounted, with no file longer than that."""
         if not self._is_mounted:
-            room = max(room, 2048)  # the child's messages go to a file too
+            room = max(room, 1024)  # the child's messages go to a file too
             return run(operation, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
         space = os.statvfs(self._ballast.parent)
         self._ballast.write_bytes(bytes(max(0, space.f_bavail * space.f_frsize - room)))
