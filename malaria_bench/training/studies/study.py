@@ -15,7 +15,7 @@ from malaria_bench.core.files import PathLike, one_or_many
 from malaria_bench.core.progress import note, track
 from malaria_bench.core.ranks import launched
 from malaria_bench.formats.escaping import for_file_name, plain
-from malaria_bench.report.entries import DEFAULT_LEADERBOARD, read_entry
+from malaria_bench.report.entries import DEFAULT_LEADERBOARD, one_writer, read_entry
 from malaria_bench.report.leaderboard import leaderboard as render
 from malaria_bench.report.standings import fold
 from malaria_bench.report.tabulation import measured_tables
@@ -64,8 +64,18 @@ def study(
         raise InputError(f"--jobs {jobs}", "is negative", "Give the number of runs to train at once.")
     if split not in ("test", "validation"):
         raise InputError(f"--split {split}", "is not a split that a study scores", "Give test or validation.")
-    asks = dict(partition=partition, job_time=job_time, gpus=gpus, cpus=cpus, memory=memory, sbatch=sbatch)  # noqa: C408
-    cluster = _cluster(slurm, asks, wait, jobs, Path(out))
+    cluster = _cluster(
+        slurm,
+        wait,
+        jobs,
+        out,
+        partition=partition,
+        job_time=job_time,
+        gpus=gpus,
+        cpus=cpus,
+        memory=memory,
+        sbatch=sbatch,
+    )
     path = find_toml("baselines/studies", study)
     file = read_study(path)
     asked = [msgspec.structs.replace(point, preset=preset or point.preset) for point in points(path, file)]
@@ -96,15 +106,14 @@ def study(
     outcome = dataclasses.replace(_run(tasks, place, jobs, cluster, wait), entries=_entries(planned))
     if not outcome.entries:
         return outcome
-    with place.leaderboard_lock():
-        page = render(leaderboard, root=root).page
-        folder = Path(out, "figures", for_file_name(path.stem))
+    page, folder = render(leaderboard, root=root).page, Path(out, "figures", for_file_name(path.stem))
+    with one_writer(Path(leaderboard)):  # another study may be replacing an entry
         drawn = [_draw(figure, _entries(planned, chosen), folder, root) for figure, chosen in figures]
-    tables = list(measured_tables(fold([read_entry(entry) for entry in outcome.entries])))
+        tables = list(measured_tables(fold([read_entry(entry) for entry in outcome.entries])))
     return dataclasses.replace(outcome, figures=list(filter(None, drawn)), page=page, laid_out=tables)
 
 
-def _cluster(slurm: bool, asks: Mapping[str, Any], wait: bool, jobs: int, out: Path) -> Resources | None:
+def _cluster(slurm: bool, wait: bool, jobs: int, out: PathLike, **asks: Any) -> Resources | None:
     given = {name: value for name, value in asks.items() if value is not None}
     if not slurm:
         for name in [*given, *["no-wait"] * (not wait)]:
@@ -112,7 +121,7 @@ def _cluster(slurm: bool, asks: Mapping[str, Any], wait: bool, jobs: int, out: P
         return None
     if jobs != 1:
         raise InputError(f"--jobs {jobs}", "is for this machine, and Slurm decides what runs at once", "Leave it out.")
-    check_folder(out.resolve())
+    check_folder(Path(out).resolve())
     return resources(**given)
 
 

@@ -1,6 +1,5 @@
 """One run from training to entries. A task is plain data, so any process or machine can carry it out."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Literal
 
@@ -44,9 +43,6 @@ class Workplace(msgspec.Struct, frozen=True, kw_only=True):
 
     def log_file(self, name: str) -> Path:
         return Path(self.out, "logs", f"{name}.log")
-
-    def leaderboard_lock(self) -> FileLock:
-        return FileLock(Path(self.leaderboard, ".lock"))
 
 
 class Task(Setup, frozen=True, kw_only=True):
@@ -106,6 +102,4 @@ def _enter(task: Task, data: str, used: DataUsed) -> None:
         if not (task.run.weights_file.exists() and task.run.read().finished):
             task.train_into(task.run.folder)
         predict(task.run.folder, data=data, split=used.split, out=submission, root=place.root, plugins=place.plugins)
-    # Replacing deletes a file that another study may be about to re-score.
-    with place.leaderboard_lock() if place.replace else nullcontext():
-        submit(submission, data, leaderboard=place.leaderboard, root=place.root, replace=place.replace)
+    submit(submission, data, leaderboard=place.leaderboard, root=place.root, replace=place.replace)

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from malaria_bench.core.errors import InputError
 
-_ENDED = ("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED")
+_ENDED = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
+    *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
+}
 
 
 class Status(NamedTuple):
@@ -18,7 +21,7 @@ class Status(NamedTuple):
 
     @property
     def ended(self) -> bool:
-        return self.state in (*_ENDED, "TIMEOUT")
+        return self.state in _ENDED
 
 
 def check_slurm_is_here() -> None:

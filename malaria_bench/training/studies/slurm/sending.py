@@ -11,13 +11,13 @@ from tempfile import mkdtemp
 from typing import Annotated
 
 import msgspec
-from filelock import FileLock
 from submitit import SlurmExecutor
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 from submitit.helpers import clean_env
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_json, write_json
+from malaria_bench.core.locks import exclusive
 from malaria_bench.core.progress import note, track
 from malaria_bench.formats.escaping import plain
 from malaria_bench.report.entries import digest
@@ -61,7 +61,7 @@ def send(works: Sequence[Work], resources: Resources, home: Path) -> list[Sent]:
     check_slurm_is_here()
     home.mkdir(parents=True, exist_ok=True)
     jobs: dict[str, Sent] = {}
-    with FileLock(home / ".lock"):
+    with exclusive(home / ".lock", "Waiting for another command that is sending jobs."):
         queue = read_queue()  # first, so that a job which ends meanwhile is found in one place or the other
         for work in track(works, "Sending jobs"):
             if not work.is_done():
