@@ -29,6 +29,8 @@ def test_every_recipe_gives_a_valid_submission(recipe, preset, cli, root, m5_roo
     small = ["--set=steps=2", "--set=batch=2", "--set=min_working_size=12", "--set=max_working_size=12"]
     small += ["--set=whole_view=[96, 64]"] * bool(resolved.settings.whole_view)
     small += ["--set=bag_tile=64"] * hasattr(resolved.settings, "bag_tile")
+    # Each detector's own recipe has its published backbone, whose checkpoints would be most of the others' time.
+    small += ["--set=backbone=test_resnet"] * (resolved.method.name != "vanilla")
     flags = [*QUICK_FLAGS, *small * (preset == "paper"), f"--preset={preset}", "--budget=50", tested[1]]
     cli("train", recipe, *data, "--out=run", *flags)
     cli("predict", "run", *tested, "--out=test.json")
