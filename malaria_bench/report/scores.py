@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 RECALLS = 101
 _CURVE_DECIMALS = 6
 _TOLERANCE = 2e-6  # two steps of that rounding, and far above any difference between machines
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
 # Defaults are left out when stored, so that a figure added later changes no earlier checksum.
