@@ -8,6 +8,7 @@ from malaria_bench.models.targets import to_targets
 from malaria_bench.training.examples import Example, Sample
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import fit
+from malaria_bench.training.processes import on_leader
 from malaria_bench.training.pseudo_labels import find_in
 from malaria_bench.training.settings import Settings
 from malaria_bench.training.supervised import fit_boxes, new_detector
@@ -29,5 +30,6 @@ __all__ = [
     "fit",
     "fit_boxes",
     "new_detector",
+    "on_leader",
     "to_targets",
 ]

@@ -43,7 +43,7 @@ def fit(
     """
     settings = job.settings
     average = copy.deepcopy(job.compute.place(network)).eval()
-    optimiser = create_optimiser(_set_learning(network, part), settings, bfloat16=job.compute.precision == "bfloat16")
+    optimiser = create_optimiser(_set_learning(network, part), settings)
     learner = Learner(job.compute, network, losses, optimiser, settings.gradient_clip)
     average.load_state_dict(network.state_dict())  # which is now the leader's
     parts: dict[str, Part] = {"network": network, "average": average, "optimiser": optimiser}
@@ -73,6 +73,7 @@ def fit(
                 )
             bar.update(task, completed=progress)
         bar.update(task, completed=1)
+    del parts["optimiser"]  # half of the checkpoint, and of no use to a finished stage
     stage.save()
     if not settings.average_weights:
         blend(average, network, 1.0)

@@ -79,7 +79,7 @@ def exchange(value: T) -> list[T]:
         distributed.all_gather_object(values, value, group("cpu"))
     except RuntimeError as error:
         fix = "Look for its own message, then run the same command again."
-        lost = InputError("torchrun", f"another process has ended or cannot be reached ({error})", fix)
+        lost = InputError("torchrun", "another process has ended or cannot be reached", fix)
         raise _OtherFailedError(value.error if isinstance(value, _Failure) else lost) from error
     for each in values:
         if isinstance(each, _Failure):

@@ -108,7 +108,7 @@ class Stage:
         except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
             raise InputError(self.path, "is not a readable checkpoint", "Delete it to redo this stage.") from error
         for name, part in self.parts.items():
-            if name in state["parts"]:  # only a float16 run has a loss scale to go on from
+            if name in state["parts"]:  # a finished stage has no optimiser, and only float16 has a loss scale
                 part.load_state_dict(state["parts"][name])
         self.step, self.started = state["step"], state["started"]
         self.job.clock.set(max(state["seconds"], self.job.clock.seconds))

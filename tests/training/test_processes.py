@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import socket
 from functools import partial
 from itertools import count
@@ -164,9 +165,9 @@ def test_stages_end_alike_whatever_each_clock_says(recipe, root, m5_root, monkey
 
 
 def test_a_killed_process_stops_the_other_and_the_run_resumes(root, monkeypatch):
-    def train(out):
+    def train(out, launch=in_two):
         flags = [*QUICK_FLAGS, "--set=steps=6", "--set=checkpoint_seconds=1e-6", "--budget=50"]
-        return in_two(command("train", "vanilla", "--data=thick", f"--root={root}", f"--out={out}", *flags))
+        return launch(command("train", "vanilla", "--data=thick", f"--root={root}", f"--out={out}", *flags))
 
     with monkeypatch.context() as patch:
         spy(patch, Tiles, "batch", lambda _, __, step, *___: (step, here().rank) == (3, 1) and die())
@@ -175,6 +176,7 @@ def test_a_killed_process_stops_the_other_and_the_run_resumes(root, monkeypatch)
     assert left.is_refusal
     assert "another process has ended" in left.err
 
+    assert "Resuming detector at step 3" in train(shutil.copytree("killed", "alone"), finish).err
     assert "Resuming detector at step 3" in train("killed")[0].err
     train("whole")
     assert weights(Path("killed")) == weights(Path("whole"))
