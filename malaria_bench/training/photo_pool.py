@@ -1,5 +1,6 @@
 """Which photos a step may draw on. A dataset larger than `photo_memory_mb` passes through that pool in turn."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from malaria_bench.core.boxes import Ints
 from malaria_bench.training.settings import Settings
 
 FIRST_PHOTOS = 16
-PHOTOS_PER_STEP = 4  # at most, while the pool fills, so that training starts at once
+PHOTOS_PER_STEP = 4  # while the pool fills, so that training starts at once
 FILLING_STEPS = 400  # where more photos follow, lest the first steps do little but wait for large ones
 FEWEST_SWAPS = 0.5  # per step, where the photos do not all fit
 
@@ -20,13 +21,12 @@ class PhotoPool:
         self.capacity = min(self.photos, max(1, int(settings.photo_memory_mb * 2**20 / (3 * areas.mean()))))
         views = self.photos if settings.whole_view else float(np.maximum(1, areas / settings.tile**2).sum())
         self.steps_per_epoch = views / settings.batch
-        # A run of known length reaches every photo. Under a time limit, decoding must leave time to learn.
-        length = 0 if settings.max_time else settings.steps or self.steps_per_epoch
-        needed = (self.photos - self.capacity) / length if length else 0
         self.swaps, self.growth = 0.0, float(PHOTOS_PER_STEP)
         if self.capacity < self.photos:
-            self.swaps = max(FEWEST_SWAPS, needed)
-            self.growth = min(PHOTOS_PER_STEP, self.capacity / min(FILLING_STEPS, length or FILLING_STEPS))
+            # An epoch reaches every photo. Under a limit of steps or time, decoding must leave time to learn.
+            length = math.inf if settings.steps or settings.max_time else self.steps_per_epoch
+            self.swaps = max(FEWEST_SWAPS, (self.photos - self.capacity) / length)
+            self.growth = max(min(PHOTOS_PER_STEP, self.capacity / FILLING_STEPS), self.capacity / length)
 
     def at(self, step: int) -> Ints:
         size = min(self.capacity, FIRST_PHOTOS + int(self.growth * step))

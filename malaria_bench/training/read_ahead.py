@@ -4,9 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, TypeVar
-
-from malaria_bench.training.examples import Example
+from typing import Generic, Protocol, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
@@ -22,8 +20,15 @@ def cores() -> int:
     return max(1, allowed // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
-def decoders(examples: Sequence[Example]) -> int:
-    largest = max((example.width * example.height for example in examples), default=1)
+class HasSize(Protocol):
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+
+
+def decoders(photos: Sequence[HasSize]) -> int:
+    largest = max((photo.width * photo.height for photo in photos), default=1)
     return max(1, min(cores(), MOST_DECODERS, PIXELS_IN_HAND // largest))
 
 

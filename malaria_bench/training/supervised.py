@@ -14,7 +14,7 @@ from malaria_bench.training.examples import Example, with_decoys
 from malaria_bench.training.gradients import StepLosses
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import fit
-from malaria_bench.training.stages import WHOLE_RUN, Span, planned_steps
+from malaria_bench.training.stages import WHOLE_RUN, Span
 from malaria_bench.training.tiles import Tiles
 
 
@@ -23,12 +23,6 @@ def new_detector(job: Job, decoys: Sequence[str] = ()) -> Detector:
     with job.clock.paused():  # a first download of the weights is not training time
         classes = with_decoys(job.classes, decoys)
         return create_detector(job.settings, classes, job.scale, pretrained=job.settings.pretrained)
-
-
-def stage_tiles(job: Job, examples: Sequence[Example], span: Span) -> Tiles:
-    """Tiles that are paced to reach every photo within that part of the run."""
-    steps = job.settings.steps and planned_steps(job, span, 0)
-    return Tiles(examples, job.scale, job.changed(steps=steps).settings, job.seed)
 
 
 def fit_boxes(
@@ -43,7 +37,7 @@ def fit_boxes(
     beside: nn.Module | None = None,
 ) -> Detector:
     """`extra` adds a method's own losses to each step. `beside` holds their layers, for training only."""
-    tiles = stage_tiles(job, examples, span)
+    tiles = Tiles(examples, job.scale, job.settings, job.seed)
 
     def losses(step: int, rng: np.random.Generator) -> dict[str, Tensor]:
         pixels, objects = tiles.batch(step, rng)

@@ -42,10 +42,10 @@ class TiledPhoto:
 def known_part(objects: Objects, shape: tuple[int, int], categories: int) -> tuple[int, int, int, int]:
     """The whole photo, unless crowds of every class hide much of it, as in a wide view with a narrow one's boxes."""
     crowds, (width, height) = objects[objects.crowd], shape
-    xs, ys = np.arange(0, width, KNOWN_STEP) + 0.5, np.arange(0, height, KNOWN_STEP)[:, None] + 0.5
+    xs, ys = (np.arange(0.5, side, KNOWN_STEP, dtype=np.float64) for side in shape)
     hidden = np.zeros((max(categories, 1), len(ys), len(xs)), bool)
     for box, category in zip(crowds.boxes, crowds.categories, strict=True):
-        hidden[category - 1] |= covers_grid(box, xs, ys)
+        hidden[category - 1] |= covers_grid(box, xs, ys[:, None])
     rows, columns = (KNOWN_STEP * cells for cells in np.nonzero(~hidden.all(axis=0)))
     if not 0 < len(rows) < MOSTLY_KNOWN * hidden[0].size:
         return 0, 0, width, height

@@ -120,6 +120,14 @@ def test_semisl_labels_exactly_the_photos_outside_the_budget(train, root):
     }
 
 
+def test_bags_of_tiles_teach_the_same_whether_their_photos_are_kept_or_read_again(train):
+    papers = {"bag_pooling": "max", "bag_tile": 32, "steps": 2, "bootstrap_rounds": 0, "icam_rounds": 1}
+    runs = [train("milca", f"{mb}/run", settings=papers | {"photo_memory_mb": mb}, budget=0) for mb in (1, 1500)]
+    few, all_kept = (stage_folders(run)["milca-classifier"] / "cross-validation.json" for run in runs)
+    assert any(fold.get("scores") for fold in json.loads(few.read_text())["folds"])
+    assert few.read_text() == all_kept.read_text()
+
+
 def test_milca_names_what_its_data_lacks(train, root, tmp_path):
     def all_positive(_, raw):
         (raw / "samples.csv").write_text((raw / "samples.csv").read_text().replace(",0", ",1"))

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import count
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -22,6 +23,7 @@ from malaria_bench.training.recipes import resolve_recipe
 from malaria_bench.training.scale import Camera, Scale
 from malaria_bench.training.tiles import Tiles
 
+VANILLA = resolve_recipe("vanilla").settings
 SIDE = 147  # 16 such photos fit in a megabyte
 SCALE = Scale(20, (Camera("d", SIDE, 20),))
 PLAIN = {"tile": 32, "batch": 8, "photo_memory_mb": 1, "balance_colour": False, "colour_jitter": 0, "steps": 2500}
@@ -42,8 +44,12 @@ def photo(number, reads=None, categories=(1,)):
     return Example("d", SIDE, SIDE, read, Objects(boxes, np.array(categories, int), np.zeros(len(boxes), bool)))
 
 
+def settings_of(**changes):
+    return msgspec.structs.replace(VANILLA, **changes)
+
+
 def tiles_of(examples, **settings):
-    return Tiles(examples, SCALE, resolve_recipe("vanilla", overrides=PLAIN | settings).settings, 0)
+    return Tiles(examples, SCALE, settings_of(**PLAIN | settings), 0)
 
 
 def batch(tiles, step):
@@ -60,7 +66,9 @@ def cores(request, monkeypatch):
     monkeypatch.setattr("malaria_bench.training.read_ahead.cores", lambda: request.param)
 
 
-@pytest.mark.parametrize("settings", [{}, {"steps": 5}, {"whole_view": [160, 160]}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{}, {"steps": None, "epochs": 1, "tile": 128}, {"whole_view": (160, 160)}], ids=str
+)
 def test_a_batch_is_the_same_whatever_was_read_ahead_of_it(cores, settings):
     examples = [photo(number) for number in range(60)]
     running = tiles_of(examples, **settings)
@@ -94,10 +102,10 @@ def test_a_small_pool_stays_bounded_and_decodes_each_photo_once(cores, monkeypat
 
 def test_only_photos_that_give_a_tile_are_decoded():
     reads = []
-    tiles = tiles_of([photo(n, reads) for n in range(200)], steps=10, batch=1)
-    for step in range(10):
-        batch(tiles, step)
-    assert len(reads) <= 10 + tiles_module.STEPS_DECODED_AHEAD
+    tiles = tiles_of([photo(n, reads) for n in range(200)], batch=1, photo_memory_mb=100)
+    batch(tiles, 100)
+    tiles.photos.pool.shutdown()
+    assert 10 <= len(reads) <= 1 + tiles_module.STEPS_DECODED_AHEAD
 
 
 def test_the_loop_asks_for_the_batches_that_were_cut_ahead(quick_train, monkeypatch):
@@ -140,15 +148,18 @@ def test_a_finished_stages_photos_are_freed_without_the_garbage_collector():
     assert left() is None
 
 
-@pytest.mark.parametrize(("photos", "steps"), [(20_000, 2500), (400, 100)])
-def test_a_run_of_known_length_passes_all_of_a_large_dataset_through_the_pool(photos, steps):
-    pool = PhotoPool([(1756, 1482)] * photos, resolve_recipe("vanilla", overrides={"steps": steps}).settings)
+@pytest.mark.parametrize("photos", [20_000, 400])
+@pytest.mark.parametrize("whole_view", [None, (1756, 1482)])
+def test_an_epoch_passes_all_of_a_large_dataset_through_the_pool(photos, whole_view):
+    pool = PhotoPool([(1756, 1482)] * photos, settings_of(steps=None, epochs=1, whole_view=whole_view))
     assert pool.capacity < photos
-    assert len(np.unique(np.concatenate([pool.at(step) for step in range(steps + 1)]))) == photos
+    steps = np.linspace(0, pool.steps_per_epoch + 1, 2000).astype(int)
+    assert len(np.unique(np.concatenate([pool.at(step) for step in steps]))) == photos
 
 
-def test_a_timed_run_takes_large_photos_in_slowly_from_its_first_step():
-    pool = PhotoPool([(1756, 1482)] * 30_000, resolve_recipe("vanilla", overrides={"max_time": 60}).settings)
+@pytest.mark.parametrize("limit", [{"steps": 100}, {"steps": None, "max_time": 60}], ids=str)
+def test_a_run_of_limited_length_takes_large_photos_in_slowly_from_its_first_step(limit):
+    pool = PhotoPool([(1756, 1482)] * 30_000, settings_of(**limit))
     assert pool.reached(100) <= 120
     assert len(pool.at(400)) == pool.capacity
 

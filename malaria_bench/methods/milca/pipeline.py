@@ -29,7 +29,8 @@ from malaria_bench.training.pseudo_labels import (
 from malaria_bench.training.run import Run
 from malaria_bench.training.shared import shared_stage
 from malaria_bench.training.stages import Span
-from malaria_bench.training.supervised import fit_boxes, new_detector, stage_tiles
+from malaria_bench.training.supervised import fit_boxes, new_detector
+from malaria_bench.training.tiles import Tiles
 from malaria_bench.training.weights import load_weights, save_weights
 
 ARTEFACT = "artefact"
@@ -40,7 +41,7 @@ LABELLING_SHARE = 0.5  # of a bootstrapping round, at most
 # A stage is keyed by every setting but those that only later stages read, named here by how they begin.
 _FROM_FINE_TUNING = ("fine_tune", "rehearse", "diagnose_by")
 _FROM_BOOTSTRAP = (*_FROM_FINE_TUNING, "bootstrap", "pseudo_score", "warm_start")
-_FROM_DETECTOR = (*_FROM_BOOTSTRAP, "detector", "backbone", "tile", "batch", "learning_rate", "epochs")
+_FROM_DETECTOR = (*_FROM_BOOTSTRAP, "detector", "rate_boxes", "backbone", "tile", "batch", "learning_rate", "epochs")
 _FROM_CAM = (*_FROM_DETECTOR, "icam", "erosion", "peak", "min_activation", "snap", "hard_negatives", "doubt")
 
 
@@ -150,7 +151,7 @@ def _fine_tune(job: Job, settings: MilcaSettings, detector: Detector, pseudo: li
     rest = [ignoring(example, white_cells) for example in pseudo if (example.dataset, example.image_id) not in boxed]
     rehearsal = None
     if settings.rehearse and rest:
-        job = job.changed(batch=max(1, settings.batch // 2))
+        job = job.changed(batch=max(1, settings.batch // 2), photo_memory_mb=max(1, settings.photo_memory_mb // 2))
         rehearsal = _rehearsal(job, detector, rest)
     heads_only = settings.fine_tune == "heads"
     return fit_boxes(job, "fine-tuning", detector, expert, span=FINE_TUNING, heads_only=heads_only, extra=rehearsal)
@@ -158,7 +159,7 @@ def _fine_tune(job: Job, settings: MilcaSettings, detector: Detector, pseudo: li
 
 def _rehearsal(job: Job, detector: Detector, examples: list[Example]) -> StepLosses:
     """A few boxes alone would make the detector forget the many parasites that it has seen."""
-    tiles = stage_tiles(job, examples, FINE_TUNING)
+    tiles = Tiles(examples, job.scale, job.settings, job.seed)
 
     def losses(step: int, rng: np.random.Generator) -> dict[str, Tensor]:
         pixels, objects = tiles.batch(step, rng)
