@@ -160,7 +160,7 @@ def test_a_missing_or_huge_file_is_refused_unread():
         read_photo("none.jpg")
     with Path("huge.jpg").open("wb") as file:
         file.truncate(2**30)
-    with pytest.raises(InputError, match="larger than 512 MiB"):
+    with pytest.raises(InputError, match="limit of 512 MiB"):
         read_photo("huge.jpg")
 
 
