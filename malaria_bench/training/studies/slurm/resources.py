@@ -23,7 +23,7 @@ _OURS = (
 class Resources:
     minutes: int
     cpus: int
-    parameters: dict[str, str | bool]  # sbatch's long options
+    parameters: Mapping[str, str | bool]  # sbatch's long options
 
 
 def resources(
