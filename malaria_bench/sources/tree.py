@@ -146,7 +146,7 @@ class RawTree:
             check_depth(archive, len(name.parts) - 1)
             if name.suffix.lower() == ".zip" and not _JUNK.fullmatch(name.name):
                 self.left_out.append(("Zips inside a zip, not opened", f"{archive.path.name}/{name}"))
-            elif not info.is_dir() and name.parts and not any(map(_JUNK.fullmatch, name.parts)):
+            if not info.is_dir() and name.parts and not any(map(_JUNK.fullmatch, name.parts)):
                 yield name, RawFile(folder / name, info.file_size, archive.on_disk, (zipped, info))
 
 
