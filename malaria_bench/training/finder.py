@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torchvision.ops import batched_nms
 
-from malaria_bench.core.boxes import Flags, Floats, Ints, clip, from_corners, sides, stretched
+from malaria_bench.core.boxes import Flags, Floats, Ints, clip, from_corners, stretched
 from malaria_bench.core.labels import Objects
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.models.detector import Detector, Found
@@ -75,7 +75,7 @@ class Finder:
         in_photo = corners[kept].double().numpy() + [left, top] * 2
         boxes = clip(from_corners(stretched(in_photo, (width, height), size)), *size).round(1)
         found = Boxes(boxes, categories[kept].numpy(), scores[kept].double().numpy().round(4))
-        return found[sides(boxes) > 0]
+        return found[boxes[:, 2:].min(axis=1) > 0]
 
     def _find_in_window(self, pixels: Pixels, down: Span, across: Span) -> Found:
         window = np.ascontiguousarray(pixels[None, down.start : down.stop, across.start : across.stop])

@@ -78,6 +78,13 @@ def test_a_thousand_parasites_are_each_found_once_across_the_seams(shift):
     assert sorted(found.boxes.tolist()) == [[2 * x, 2 * y, 40, 40] for x, y in places]
 
 
+def test_boxes_that_a_detector_turns_inside_out_are_dropped():
+    corners = torch.tensor([[10.0, 10, 30, 30], [60, 60, 50, 50], [60, 10, 50, 30]])
+    detector = SimpleNamespace(detect=lambda *_: [Found(corners, torch.ones(3, dtype=torch.int64), torch.ones(3))])
+    finder = Finder(detector, choose_compute("cpu", "float32"), resolve_recipe("vanilla").settings)
+    assert finder.find(np.full((96, 96, 3), 200, np.uint8), (96, 96)).boxes.tolist() == [[10, 10, 20, 20]]
+
+
 def test_balance_undoes_a_coloured_lamp_whatever_the_black_surround():
     pixels = np.zeros((160, 160, 3), np.uint8)
     pixels[40:120, 40:120] = (160, 100, 80)
