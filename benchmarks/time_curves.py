@@ -14,7 +14,7 @@ from malaria_bench.report.palette import assign_looks
 MEAN = "Mean"
 LABELS = {
     "vanilla": "vanilla (ours)",
-    "retinanet-resnet18": "torchvision RetinaNet on ResNet-18",
+    "retinanet-resnet18": "torchvision RetinaNet-R18",
     "retinanet-pretrained": "torchvision RetinaNet, pretrained",
     "yolo26n-resnet18": "YOLO26n head on ResNet-18",
     "yolo26n-pretrained": "YOLO26n, pretrained",

@@ -21,9 +21,9 @@ OPTIONS = {
     "_skip_resize": True,
     "detections_per_img": MOST_BOXES,
     "topk_candidates": MOST_BOXES,
-    # A 14 px parasite between the anchors of stride 8 overlaps none by the stock 0.5.
+    # No anchor is ignored: in a short run those come to score best, and have learnt no box.
     "fg_iou_thresh": 0.4,
-    "bg_iou_thresh": 0.3,
+    "bg_iou_thresh": 0.4,
 }
 
 

@@ -1,6 +1,6 @@
 """Ultralytics' YOLO26n as a plug-in, with its own layers, assigner, losses and decoding.
 
-`backbone` is `yolo26n` for the stock network, the path of its `.pt` file, or a timm ResNet-18 to put under its head.
+`backbone` is `yolo26n` for the stock network, the path of its COCO `.pt` file, or a timm ResNet-18 for its head.
 The package is under the AGPL. It is installed for this benchmark alone, and `malaria_bench` never imports it.
 """
 
@@ -28,6 +28,7 @@ from ultralytics.utils.loss import v8DetectionLoss  # noqa: E402
 torch.set_num_threads(_torch_threads)
 cv2.setNumThreads(_opencv_threads)
 
+STOCK = "yolo26n.yaml"
 IMAGENET_MEAN, IMAGENET_STD = 0.45, 0.225
 MOST_BOXES = 5000  # in a window, before NMS, which takes the square of this
 # Rows of source, repeats, layer and arguments. Stride 32 is left out: it is slow, and no parasite needs it.
@@ -54,7 +55,7 @@ class Yolo(Detector):
         super().__init__(blueprint)
         self.on_resnet = blueprint.backbone.startswith("resnet18")
         # The one-to-many head with NMS, as the package predicts by default. Training the other would only cost time.
-        layout = yaml_model_load("yolo26n.yaml") | {"end2end": False} | (ON_RESNET if self.on_resnet else {})
+        layout = yaml_model_load(STOCK) | {"end2end": False} | (ON_RESNET if self.on_resnet else {})
         self.network = DetectionModel(layout, nc=len(blueprint.classes.scored), verbose=False)
         self.network.args = get_cfg()  # the losses' weights
         self.network.model[-1].dynamic = True  # windows differ in size
@@ -64,8 +65,10 @@ class Yolo(Detector):
             for layer, trained in zip(layers, source.children(), strict=False):
                 layer.load_state_dict(trained.state_dict())
             layers[:2].requires_grad_(False)  # the stem, as in ours
-        elif blueprint.pretrained:
-            self.network.load(load_checkpoint(blueprint.backbone)[0], verbose=False)
+        elif blueprint.backbone.endswith(".pt"):
+            # Loading widens the class branch to COCO's, so `predict` needs a stand-in of that shape.
+            coco = load_checkpoint(blueprint.backbone)[0] if blueprint.pretrained else DetectionModel(STOCK)
+            self.network.load(coco, verbose=False)
 
     def forward(self, images: Tensor) -> dict[str, Any]:
         """The head's raw output in float32: bfloat16 is too coarse for pixels."""
