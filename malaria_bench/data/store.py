@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from malaria_bench.core.detections import DataUsed
 from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import PathLike, read_stored
-from malaria_bench.core.labels import Classes, Field
+from malaria_bench.core.labels import Classes, Field, Objects
+from malaria_bench.core.limits import MAX_COORDINATE, check_box_count
 from malaria_bench.data.hub_client import Snapshot, is_hub_id
 from malaria_bench.data.manifest import DATASET_VERSION, MANIFEST_FILE, Manifest
 from malaria_bench.data.schema import LABEL_COLUMNS, to_fields
@@ -38,6 +40,18 @@ def read_fields(shard: Path) -> list[Field]:
         return to_fields(file.read(LABEL_COLUMNS, use_threads=False))
 
 
+def _checked(fields: list[Field], classes: Classes, shard: Path) -> list[Field]:
+    """A dataset may come from a stranger, and its labels are then not known to be what `build` writes."""
+    every = [Objects(), *(field.objects for field in fields)]
+    check_box_count(shard, max(map(len, every)))
+    categories = np.concatenate([objects.categories for objects in every])
+    if ((categories < 1) | (categories > len(classes.names))).any():
+        raise InputError(shard, f"uses a class that {MANIFEST_FILE} does not list", "Build the dataset again.")
+    if not (abs(np.concatenate([objects.boxes for objects in every])) < MAX_COORDINATE).all():
+        raise InputError(shard, "has a box far outside any photo", "Build the dataset again.")
+    return fields
+
+
 def read_images(shard: Path, row_group: int) -> pa.ChunkedArray:
     with _open_shard(shard) as file:
         return file.read_row_group(row_group, ["image"], use_threads=False)["image"]
@@ -53,7 +67,7 @@ class StoredSplit:
     @cached_property
     def fields(self) -> list[Field]:
         """Every row's labels, in row order. Reads no image bytes."""
-        return [field for shard in self.shards for field in read_fields(shard)]
+        return [field for shard in self.shards for field in _checked(read_fields(shard), self.classes, shard)]
 
     @cached_property
     def places(self) -> list[tuple[Path, int, int]]:

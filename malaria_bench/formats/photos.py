@@ -195,5 +195,7 @@ def _to_8_bits(values: NDArray[Any]) -> Pixels:
     white = next((top for top in (1, 255, 1023, 4095, 16383, 65535) if brightest <= top), brightest)
     pixels = np.empty(values.shape, np.uint8)
     for band in (slice(top, top + 256) for top in range(0, len(values), 256)):  # so that no photo is held as floats
-        pixels[band] = np.nan_to_num(values[band] * np.float32(255 / white)).clip(0, 255).round()
+        pixels[band] = (
+            (np.nan_to_num(values[band], posinf=white).clip(0) * np.float32(255 / white)).clip(0, 255).round()
+        )
     return pixels
