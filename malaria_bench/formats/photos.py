@@ -68,8 +68,9 @@ def read_photo(path: PathLike, size: tuple[int, int] | None = None) -> Pixels:
     photo = _open_loose(path)
     stored = upright_size(*size, photo.orientation) if size else None
     with _blaming(path):
-        pixels = _convert(photo.content) if photo.converted_from else decode(photo.content, stored, where=path)
-    return turn_upright(resize(pixels, stored) if stored else pixels, photo.orientation)
+        pixels = _convert(photo.content) if photo.converted_from else _decode_at_least(photo.content, stored, path)
+    upright = turn_upright(pixels, photo.orientation)
+    return resize(upright, size) if size else upright
 
 
 def photo_size(path: PathLike) -> tuple[int, int]:
@@ -86,10 +87,16 @@ def _open_loose(path: PathLike) -> BarePhoto:
 
 def decode(content: bytes, size: tuple[int, int] | None = None, *, where: object = "a stored photo") -> Pixels:
     """A dataset's photo as (height, width, 3) RGB, resized to `size` = (width, height) if that is given."""
+    pixels = _decode_at_least(content, size, where)
+    return resize(pixels, size) if size else pixels
+
+
+def _decode_at_least(content: bytes, size: tuple[int, int] | None, where: object) -> Pixels:
+    """A JPEG is decoded at a half, a quarter or an eighth of its size, where that still covers `size`."""
     with _blaming(where):
         image = _open(content, where)
         if image.info.get("compression") == "raw" and image.mode == "RGB":  # a TIFF: OpenCV takes five times as long
-            return np.require(resize(np.asarray(image), size or image.size), requirements="W")
+            return np.array(image)
     flag = cv2.IMREAD_COLOR_RGB
     if size and suffix_of(content) == ".jpg":
         shrink = min(image.width / size[0], image.height / size[1])
@@ -97,7 +104,7 @@ def decode(content: bytes, size: tuple[int, int] | None = None, *, where: object
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flag | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
         raise InputError(where, "is a damaged image (its pixels cannot be decoded)", _FETCH_AGAIN)
-    return resize(np.asarray(pixels, np.uint8), size or pixels.shape[1::-1])
+    return np.asarray(pixels, np.uint8)
 
 
 def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
