@@ -54,7 +54,7 @@ def install(work: Path, folder: Path, shards: Mapping[str, Path], manifest: Mani
         written.replace(home / name)
     if not is_rebuild:
         with suppress(FileNotFoundError):
-            folder.rmdir()
+            shutil.rmtree(folder)  # it holds no more than a .DS_Store or a lock
         ready.rename(folder)
         return
     for name in (".gitignore", CARD_FILE, MANIFEST_FILE):

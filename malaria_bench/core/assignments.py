@@ -1,5 +1,6 @@
 """The `KEY=VALUE` texts of `--set`."""
 
+import math
 import tomllib
 from collections.abc import Iterable
 from typing import Any
@@ -19,10 +20,13 @@ def split_assignments(assignments: Iterable[str], option: str = "--set") -> dict
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """`KEY=VALUE` texts, with each value read as TOML where it is TOML, and as text otherwise."""
-    values = {}
-    for key, text in split_assignments(assignments).items():
-        try:
-            values[key] = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
-        except tomllib.TOMLDecodeError:
-            values[key] = text
-    return values
+    return {key: _typed(text) for key, text in split_assignments(assignments).items()}
+
+
+def _typed(text: str) -> Any:
+    try:
+        value = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+    # JSON would store `inf`, or a commit such as 12e4567, as null.
+    return text if isinstance(value, float) and not math.isfinite(value) else value

@@ -8,8 +8,11 @@ from malaria_bench.core.progress import note
 
 
 @contextmanager
-def exclusive(lock_file: Path, waiting: str | None = None) -> Iterator[None]:
-    """Wait for any other holder, saying `waiting` if there is one. The file goes with the block."""
+def exclusive(lock_file: Path, waiting: str | None = None, *, keep: bool = False) -> Iterator[None]:
+    """Wait for any other holder, saying `waiting` if there is one.
+
+    The file goes with the block. `keep` it where machines compete: over NFS, a waiter cannot tell that it has gone.
+    """
     from filelock import FileLock, Timeout  # a slow import, which commands that only read do without
 
     lock = FileLock(lock_file)
@@ -23,6 +26,7 @@ def exclusive(lock_file: Path, waiting: str | None = None) -> Iterator[None]:
         yield
     finally:
         # While it is still held: filelock tries again when the file that it waited for has gone.
-        with suppress(OSError):
-            lock_file.unlink()
+        if not keep:
+            with suppress(OSError):
+                lock_file.unlink()
         lock.release()

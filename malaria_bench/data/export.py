@@ -45,7 +45,7 @@ def export(
     unannotated: bool = False,
     root: PathLike | None = None,
 ) -> Path:
-    """Write every split into the new or empty folder `out`, with the training split cut to the budget.
+    """Write every split into `out`, with the training split cut to the budget. No other export is overwritten.
 
     Fields that nobody boxed are left out of training and validation unless asked for, because other tools take them
     for negative ones. The test split is whole: a negative sample that is not predicted would count as found clean.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Annotated, Literal, cast
 
 import cv2
@@ -18,6 +19,7 @@ from malaria_bench.core.ranks import own_share
 from malaria_bench.formats.photos import Pixels, encode
 from malaria_bench.models.cyclegan import CycleGan, Domain
 from malaria_bench.models.translators import NETWORKS, SIDE_MULTIPLE, SMALLEST_SIDE
+from malaria_bench.training.device import choose_compute
 from malaria_bench.training.examples import Example
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import fit
@@ -49,8 +51,13 @@ class CycleGanSettings(Settings, frozen=True, kw_only=True):
 
 
 class Translator:
+    """Decoding threads call it, beside the training step."""
+
     def __init__(self, job: Job, generator: nn.Module) -> None:
+        if job.compute.device.type == "mps":  # which takes work from one thread only
+            job = replace(job, compute=choose_compute("cpu"))
         self.job, self.generator = job, job.compute.place(generator).eval()
+        self.turn = Lock()  # a whole photo's activations are large
 
     def fake(self, example: Example) -> Example:
         """The example in the target's look, with its boxes. It is translated when it is read."""
@@ -63,7 +70,7 @@ class Translator:
     def translate(self, pixels: Pixels) -> Pixels:
         height, width = pixels.shape[:2]
         grown = _mirrored_out(pixels, *(max(SMALLEST_SIDE, side + -side % SIDE_MULTIPLE) for side in (height, width)))
-        with self.job.compute.autocast():
+        with self.turn, self.job.compute.autocast():
             fake = self.generator(_signed(self.job, [grown]))[0, :, :height, :width].float()
         return np.ascontiguousarray(((fake + 1) * 127.5).round().clamp(0, 255).byte().permute(1, 2, 0).cpu())
 

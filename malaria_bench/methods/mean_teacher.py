@@ -16,11 +16,11 @@ from malaria_bench.core.labels import Objects
 from malaria_bench.methods._mixed import Batch, Domain, MixedSettings, joined, source_domain
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.examples import Example, joined_objects, of_one_class
-from malaria_bench.training.finder import Boxes, Finder
+from malaria_bench.training.finder import Boxes
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import blend, fit
 from malaria_bench.training.processes import shared_out
-from malaria_bench.training.pseudo_labels import find_in_one
+from malaria_bench.training.pseudo_labels import find_in_one, labelling_finder
 from malaria_bench.training.settings import Count, Positive, Share
 from malaria_bench.training.supervised import new_detector
 
@@ -76,7 +76,7 @@ class Teacher:
     def _label(self, number: int) -> Domain:
         job, settings = self.job, self.settings
         count = min(settings.round_photos, len(self.order))
-        finder = Finder(self.labeller.eval(), job.compute, settings)
+        finder = labelling_finder(job, self.labeller)
 
         def label_each(photos: Sequence[Example]) -> Iterator[Objects]:
             for photo in photos:

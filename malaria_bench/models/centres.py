@@ -112,7 +112,9 @@ class CentreDetector(Detector):
         agreed = ((opinions * votes).sum(dim=(2, 3)) / votes.sum(dim=(1, 2))).T
 
         boxes, classes = agreed.split(self.widths[1:], dim=1)
-        fits = boxes[:, 4:].sigmoid() if self.blueprint.rate_boxes else boxes.new_ones(len(boxes), 1)
+        # A label needs the likeliest box, or it would grow with each round, and the chance that a parasite is there.
+        is_rated = self.blueprint.rate_boxes and not self.labelling
+        fits = boxes[:, 4:].sigmoid() if is_rated else boxes.new_ones(len(boxes), 1)
         corners = self._corners(boxes, 1 + DOUBT_GROWTH * (1 - fits))
         chances = self._own_map_only(classes, maps).softmax(dim=1)
         scores = heat[maps, rows, columns, None] * fits**FIT_POWER * share_among_classes(chances)

@@ -37,6 +37,8 @@ class Found(NamedTuple):
 class Detector(nn.Module, ABC):
     """Images are (N, 3, H, W) RGB from 0 to 1, and boxes are in their pixels."""
 
+    labelling = False  # set on a copy whose detections are to be learnt from
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.blueprint = blueprint

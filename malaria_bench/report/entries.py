@@ -140,7 +140,8 @@ def write_record(folder: Path, entry: Entry) -> None:
 def one_writer(leaderboard: Path) -> AbstractContextManager[None]:
     """Held while entries change, and while tables are made from them."""
     leaderboard.mkdir(parents=True, exist_ok=True)
-    return exclusive(leaderboard / ".entries.lock", f"Waiting for another command that writes {leaderboard}.")
+    waiting = f"Waiting for another command that writes {leaderboard}."
+    return exclusive(leaderboard / ".entries.lock", waiting, keep=True)
 
 
 def add_entry(leaderboard: Path, entry: Entry, predictions: bytes, *, replace: bool) -> Path:

@@ -16,7 +16,7 @@ from malaria_bench.formats.escaping import plain
 from malaria_bench.formats.renames import Renames
 from malaria_bench.formats.submissions.parquet_rows import format_parquet_rows
 from malaria_bench.report.audit import rescore
-from malaria_bench.report.entries import DEFAULT_LEADERBOARD, TIME_LIMIT, Entry, add_entry
+from malaria_bench.report.entries import DEFAULT_LEADERBOARD, TIME_LIMIT, Entry, add_entry, one_writer
 from malaria_bench.report.rules import breaches
 from malaria_bench.report.scores import scores_of
 from malaria_bench.report.statement import Settings, Words, as_settings, combine, words
@@ -126,7 +126,7 @@ def _in_order(detections: Detections) -> Detections:
 
 def _scored_as_stored(entry: Entry, predictions: bytes, truth: Truth, leaderboard: Path) -> Entry:
     """By the very road that a check takes, so that no entry is added that would fail one."""
-    with scratch_folder(leaderboard / "submission") as scratch:
+    with one_writer(leaderboard), scratch_folder(leaderboard / "submission") as scratch:
         write_bytes(scratch / entry.predictions_file, predictions)
         return entry.with_scores(scores_of(rescore(scratch, entry, truth)))
 

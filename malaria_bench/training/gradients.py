@@ -69,5 +69,4 @@ class Learner:
 
 def _learnt_statistics(network: nn.Module) -> list[Tensor]:
     norms = (module for module in network.modules() if getattr(module, "running_mean", None) is not None)
-    learning = (norm for norm in norms if norm.training and all(each.requires_grad for each in norm.parameters()))
-    return [norm.get_buffer(name) for norm in learning for name in ("running_mean", "running_var")]
+    return [norm.get_buffer(name) for norm in norms if norm.training for name in ("running_mean", "running_var")]

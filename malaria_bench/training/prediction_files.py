@@ -27,7 +27,7 @@ def write_predictions(
         try:
             # A folder of YOLO files is staged by its own writer, which also checks what it replaces.
             staged.replace(out) if is_file else write_submission(out, found, fields, classes, by_name=by_name)
-        except Exception:
+        except BaseException:
             with suppress(FileNotFoundError):
                 earlier.rename(record)
             raise

@@ -22,9 +22,14 @@ from malaria_bench.training.stages import in_time
 from malaria_bench.training.working_photo import working_shape
 
 
+def labelling_finder(job: Job, own_copy: Detector) -> Finder:
+    own_copy.labelling = True
+    return Finder(job.compute.place(own_copy).eval(), job.compute, job.settings)
+
+
 def find_in(job: Job, detector: Detector, examples: Sequence[Example], *, until: float = 1.0) -> list[Boxes]:
     """Each example's detections, in its own pixels. Stops early at that share of the run's time limit."""
-    finder = Finder(job.compute.place(copy.deepcopy(detector)).eval(), job.compute, job.settings)
+    finder = labelling_finder(job, copy.deepcopy(detector))
 
     def find_each(own: Sequence[Example]) -> list[Boxes]:
         decoded = in_order(partial(_at_working_size, job), own, decoders(own))

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, Protocol, TypeVar
 
+from malaria_bench.core.ranks import launched
+
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -17,7 +19,7 @@ PIXELS_IN_HAND = 64_000_000  # of all decoders together, since each holds severa
 def cores() -> int:
     """This process's share of those that it may run on."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, allowed // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return max(1, allowed // launched().local_size)
 
 
 class HasSize(Protocol):

@@ -54,6 +54,8 @@ def resolve_recipe(recipe: PathLike, preset: str = "fast", overrides: Mapping[st
     for where, values in [*layers, ("--set", overrides or {})]:
         _check(where, values, shape)
         merged = layered(merged, values)
+    if merged.get("detector") != "fast":
+        merged.pop("rate_boxes", None)  # no other detector reads it, so it must not set their runs apart
     try:
         settings = msgspec.convert(merged, shape)
     except msgspec.ValidationError as error:

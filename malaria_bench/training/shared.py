@@ -64,7 +64,7 @@ def _key(job: Job, reads: Callable[[str], bool]) -> dict[str, Any]:
         "seed": job.seed,
         "scale": job.scale,
         "length": (settings.steps, settings.max_time),
-        "hardware": run.hardware if settings.max_time else (job.compute.precision, here().size),
+        "hardware": run.hardware if settings.max_time else job.compute.precision,
         "code_version": run.code_version,
         **{name: value for name, value in settings.recorded().items() if reads(name)},
     }

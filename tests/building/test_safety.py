@@ -103,6 +103,13 @@ def test_a_folder_that_is_not_a_dataset_is_never_replaced(cli, file):
     assert made.contents() == {file: b"{}"}
 
 
+def test_a_folder_that_was_only_looked_at_in_the_finder_is_empty(cli):
+    made.coco()
+    made.write("malaria_bench/own/.DS_Store", "")
+    cli(*OWN)
+    assert open_dataset("own").split("train").fields
+
+
 def test_a_rebuild_keeps_the_user_s_own_files(cli, earlier):
     made.write("malaria_bench/own/default/my-scores.parquet", "mine")
     cli(*OWN)

@@ -75,3 +75,10 @@ def test_a_doubtful_box_scores_less_and_grows():
     assert found.categories.tolist() == [3] * 16
     assert found.scores.tolist() == pytest.approx([0.5 * 0.75**0.75] * 16)
     assert (found.corners[:, 2] - found.corners[:, 0]).tolist() == pytest.approx([16 * (1 + 0.3 / 4)] * 16)
+
+
+def test_labels_are_neither_grown_nor_marked_down():
+    detector = flat_detector(-20, 0, 0, 0, 0, 0, math.log(3), 0, 0, 0, rate_boxes=True).eval()
+    detector.labelling = True
+    (found,) = detector.detect(IMAGES, 0.02)
+    assert (found.scores[0].item(), found.corners[0].tolist()) == (0.5, [-4, -4, 12, 12])

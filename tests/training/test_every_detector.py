@@ -57,7 +57,7 @@ def strips(tmp_path_factory):
 
 @every_detector
 def test_400_small_parasites_in_a_wide_photo_are_each_found_once(detector, strips, tmp_path):
-    settings = QUICK | TINY | {"detector": detector, "steps": 120, "learning_rate": 0.005}
+    settings = QUICK | TINY | {"detector": detector, "steps": 160, "learning_rate": 0.005}
     run = malaria_bench.train("vanilla", strips, "run", budget=75, settings=settings)
     # Each row is shifted, so that every seam between windows cuts through spots at several depths.
     places = [(40 + 70 * column + 9 * row, 40 + 70 * row) for column in range(50) for row in range(8)]

@@ -123,7 +123,8 @@ def test_a_layer_that_one_process_uses_learns_and_one_that_none_uses_does_not():
     def work():
         with processes.together():
             torch.manual_seed(here().rank)
-            layers = nn.ModuleList([nn.Linear(1, 1, bias=False) for _ in range(3)] + [nn.BatchNorm1d(1, affine=False)])
+            frozen_as_a_stem = nn.BatchNorm1d(1).requires_grad_(False)
+            layers = nn.ModuleList([*(nn.Linear(1, 1, bias=False) for _ in range(3)), frozen_as_a_stem])
             optimiser = torch.optim.SGD(layers.parameters(), 1.0)
 
             def losses(*_):
@@ -138,7 +139,7 @@ def test_a_layer_that_one_process_uses_learns_and_one_that_none_uses_does_not():
 
     first, second = results_of_two(work)
     assert first == second
-    assert first[1:] == ([2.0, 3.0, None], pytest.approx(0.1 * (0 + 10) / 2))
+    assert first[1:] == ([2.0, 3.0, None, None, None], pytest.approx(0.1 * (0 + 10) / 2))
 
 
 @pytest.mark.parametrize("recipe", ["semisl", "milca", "mean-teacher"])

@@ -176,7 +176,10 @@ def test_decoders_follow_the_cores_the_processes_and_the_size_of_the_photos(monk
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16), raising=False)
     ibadan, scan = (replace(photo(0), width=width, height=height) for width, height in [(2560, 2160), (10_000, 10_000)])
     assert (decoders([ibadan]), decoders([ibadan, scan])) == (8, 1)
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "")  # as a job script may leave it
+    assert decoders([ibadan]) == 8
+    for name, value in {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "4"}.items():
+        monkeypatch.setenv(name, value)
     assert decoders([ibadan]) == 4
 
 

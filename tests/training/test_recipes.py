@@ -23,6 +23,12 @@ def test_a_time_limit_replaces_inherited_steps_only():
 def test_assignments_are_typed():
     values = parse_assignments(["a=3", "b = 1e-3", "c=False", "d=resnet50.a1_in1k", "e=true"])
     assert values == {"a": 3, "b": 0.001, "c": False, "d": "resnet50.a1_in1k", "e": True}
+    assert parse_assignments(["commit=12e4567", "clip=inf"]) == {"commit": "12e4567", "clip": "inf"}
+
+
+def test_only_the_detector_that_rates_its_boxes_records_that():
+    assert resolve_recipe("vanilla").settings.recorded()["rate_boxes"]
+    assert "rate_boxes" not in resolve_recipe("faster-rcnn").settings.recorded()
 
 
 @pytest.mark.parametrize(
