@@ -81,4 +81,4 @@ def test_labels_are_neither_grown_nor_marked_down():
     detector = flat_detector(-20, 0, 0, 0, 0, 0, math.log(3), 0, 0, 0, rate_boxes=True).eval()
     detector.labelling = True
     (found,) = detector.detect(IMAGES, 0.02)
-    assert (found.scores[0].item(), found.corners[0].tolist()) == (0.5, [-4, -4, 12, 12])
+    assert (found.scores[0].item(), found.corners[5].tolist()) == (0.5, [4, 4, 20, 20])

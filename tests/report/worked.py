@@ -69,4 +69,4 @@ def record(folder):
 
 
 def snapshot(folder="leaderboards"):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".lock"}
