@@ -68,9 +68,10 @@ def main() -> None:
 
     contenders = {
         "`predict`": (ours, photos),
+        "`predict` with `second_look_mp=0`": (replace(ours, finder=ours.finder.with_one_look()), photos),
         "`predict` in float32, as on a CPU without bfloat16": (in_float32(ours), photos),
         # Any `whole_view` makes the finder take a photo in one piece.
-        "The same weights: float32, decoded in full, one pass": (in_float32(ours, whole_view=(32, 32)), in_full),
+        "The same weights: float32, decoded in full, in one piece": (in_float32(ours, whole_view=(32, 32)), in_full),
     }
     yardstick = PlainDetector()
     work = {name: on_large(*each) for name, each in contenders.items()}

@@ -27,6 +27,11 @@ def _conv_block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
+def _reflect(maps: Tensor) -> Tensor:
+    """In the diagonal that rises to the right. Doing it again undoes it."""
+    return maps.flip(2, 3).mT
+
+
 def _paired_iou(first: Tensor, second: Tensor) -> Tensor:
     inside = (first[:, 2:].minimum(second[:, 2:]) - first[:, :2].maximum(second[:, :2])).clamp(min=0).prod(dim=1)
     return inside / (box_area(first) + box_area(second) - inside)
@@ -97,7 +102,17 @@ class CentreDetector(Detector):
         return {"heat": misses.sum() / count} | weighted
 
     def detect(self, images: Tensor, min_score: float) -> list[Found]:
-        heat, boxes, classes = self(images)
+        return self._read_maps(*self(images), min_score)
+
+    def detect_twice(self, images: Tensor, min_score: float) -> list[Found]:
+        """From the mean of the maps of each image and of its reflection, in which every stride falls elsewhere."""
+        heat, boxes, classes = map(_reflect, self(_reflect(images)))
+        corner = boxes.new_tensor([images.shape[3], images.shape[2]]).view(2, 1, 1)
+        boxes = torch.cat([corner - boxes[:, [1, 0]], boxes[:, [3, 2]], boxes[:, 4:]], dim=1)
+        heat, boxes, classes = ((one + two) / 2 for one, two in zip(self(images), (heat, boxes, classes), strict=True))
+        return self._read_maps(heat, boxes, classes, min_score)
+
+    def _read_maps(self, heat: Tensor, boxes: Tensor, classes: Tensor, min_score: float) -> list[Found]:
         values = torch.cat([boxes, classes], dim=1)
         return [self._read_peaks(*each, min_score) for each in zip(heat.sigmoid(), values, strict=True)]
 

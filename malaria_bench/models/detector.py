@@ -51,6 +51,10 @@ class Detector(nn.Module, ABC):
     def detect(self, images: Tensor, min_score: float) -> list[Found]:
         """Every detection above `min_score`, however many. Overlapping ones are merged by the caller."""
 
+    def detect_twice(self, images: Tensor, min_score: float) -> list[Found]:
+        """Like `detect`, but it may take twice as long to do better."""
+        return self.detect(images, min_score)
+
     @abstractmethod
     def features(self, images: Tensor) -> Tensor:
         """The coarsest feature map, (N, C, h, w)."""

@@ -1,11 +1,14 @@
 """Tiled detection on a photo of any size."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import product
 
+import msgspec
 import numpy as np
 import torch
+from torch import Tensor
 from torchvision.ops import batched_nms
 
 from malaria_bench.core.boxes import Flags, Floats, Ints, clip, from_corners, stretched
@@ -61,6 +64,9 @@ class Finder:
     settings: Settings
     window: int = WINDOW
 
+    def with_one_look(self) -> "Finder":
+        return replace(self, settings=msgspec.structs.replace(self.settings, second_look_mp=0))
+
     @torch.inference_mode()
     def find(self, working: Pixels, size: tuple[int, int]) -> Boxes:
         """Detect in a photo that is resized to the working scale. Boxes fit its original (width, height)."""
@@ -69,7 +75,9 @@ class Finder:
         padded = pad(as_seen(working, self.settings)[top:bottom, left:right])
         side = max(padded.shape) if self.settings.whole_view else self.window
         windows = product(spans(padded.shape[0], side), spans(padded.shape[1], side))
-        parts = [self._find_in_window(padded, *window) for window in windows]
+        is_small = padded[..., 0].size <= self.settings.second_look_mp * 10**6
+        detect = self.detector.detect_twice if is_small else self.detector.detect
+        parts = [self._find_in_window(detect, padded, *window) for window in windows]
         corners, categories, scores = (torch.cat(column) for column in zip(*parts, strict=True))
         kept = batched_nms(corners, scores, categories, self.settings.nms_iou)
         in_photo = corners[kept].double().numpy() + [left, top] * 2
@@ -77,10 +85,12 @@ class Finder:
         found = Boxes(boxes, categories[kept].numpy(), scores[kept].double().numpy().round(4))
         return found[boxes[:, 2:].min(axis=1) > 0]
 
-    def _find_in_window(self, pixels: Pixels, down: Span, across: Span) -> Found:
+    def _find_in_window(
+        self, detect: Callable[[Tensor, float], list[Found]], pixels: Pixels, down: Span, across: Span
+    ) -> Found:
         window = np.ascontiguousarray(pixels[None, down.start : down.stop, across.start : across.stop])
         with self.compute.autocast():
-            (found,) = self.detector.detect(self.compute.images(window), self.settings.min_score)
+            (found,) = detect(self.compute.images(window), self.settings.min_score)
         corners = found.corners.float().cpu() + torch.tensor([across.start, down.start] * 2)
         x, y = ((corners[:, :2] + corners[:, 2:]) / 2).T
         own = (across.answers_from <= x) & (x < across.answers_to) & (down.answers_from <= y) & (y < down.answers_to)

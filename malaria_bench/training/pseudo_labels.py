@@ -24,7 +24,7 @@ from malaria_bench.training.working_photo import working_shape
 
 def labelling_finder(job: Job, own_copy: Detector) -> Finder:
     own_copy.labelling = True
-    return Finder(job.compute.place(own_copy).eval(), job.compute, job.settings)
+    return Finder(job.compute.place(own_copy).eval(), job.compute, job.settings).with_one_look()
 
 
 def find_in(job: Job, detector: Detector, examples: Sequence[Example], *, until: float = 1.0) -> list[Boxes]:

@@ -15,6 +15,7 @@ from malaria_bench.training.method import Method, find_method
 from malaria_bench.training.settings import Settings
 
 PRESETS = ("fast", "paper")
+_OF_THE_FAST_DETECTOR = ("rate_boxes", "second_look_mp")  # they must not set another detector's runs apart
 
 
 class _RecipeFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -55,7 +56,7 @@ def resolve_recipe(recipe: PathLike, preset: str = "fast", overrides: Mapping[st
         _check(where, values, shape)
         merged = layered(merged, values)
     if merged.get("detector") != "fast":
-        merged.pop("rate_boxes", None)  # no other detector reads it, so it must not set their runs apart
+        merged = {key: value for key, value in merged.items() if key not in _OF_THE_FAST_DETECTOR}
     try:
         settings = msgspec.convert(merged, shape)
     except msgspec.ValidationError as error:

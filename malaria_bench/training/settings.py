@@ -63,6 +63,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     # Prediction
     min_score: Annotated[float, Meta(gt=0, lt=1)]
     nms_iou: Share
+    second_look_mp: Weight = 0  # photos of up to so many megapixels, at the working scale, get one
 
     def __post_init__(self) -> None:
         if self.steps is None and self.max_time is None and self.epochs is None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -89,7 +89,8 @@ class ScaledFinder:
         anchor, smallest = familiar or self.scale.working_size, max(8, self.scale.working_size / MOST_ENLARGED)
         trials = anchor * math.sqrt(2) ** np.arange(-12, 13)
         trials = trials[(trials == anchor) | ((trials >= smallest) & (trials <= typical.short_side / FEWEST_ACROSS))]
-        found = [self._try_sizes(photo, trials) for photo in track(few, "Finding the scale")]
+        hasty = replace(self, finder=self.finder.with_one_look())
+        found = [hasty._try_sizes(photo, trials) for photo in track(few, "Finding the scale")]
         confidence = np.array(
             [self._confidence(*trial) for trial in zip(zip(*found, strict=True), trials, strict=True)]
         )

@@ -82,3 +82,20 @@ def test_labels_are_neither_grown_nor_marked_down():
     detector.labelling = True
     (found,) = detector.detect(IMAGES, 0.02)
     assert (found.scores[0].item(), found.corners[5].tolist()) == (0.5, [4, 4, 20, 20])
+
+
+def test_both_looks_put_a_box_on_the_same_bar(monkeypatch):
+    def outline_the_bar(images):
+        rows, columns = images[0, 0].nonzero().T
+        (left, top), (right, bottom) = (columns.min(), rows.min()), (columns.max() + 1, rows.max() + 1)
+        heat = torch.nn.functional.avg_pool2d(images[:, :1], 8) * 40 - 30
+        box = torch.stack(
+            [(left + right) / 2, (top + bottom) / 2, ((right - left) / 16).log(), ((bottom - top) / 16).log()]
+        )
+        return torch.cat([heat, heat - 40], dim=1), box.view(1, 4, 1, 1) + heat * 0, heat.expand(-1, 3, -1, -1)
+
+    detector, images = flat_detector(), torch.zeros(1, 3, 32, 96)
+    images[..., 7:17, 60:76] = 1
+    monkeypatch.setattr(detector, "forward", outline_the_bar)
+    (found,) = detector.detect_twice(images, 0.5)
+    torch.testing.assert_close(found.corners, torch.tensor([[60.0, 7, 76, 17]]))

@@ -71,7 +71,7 @@ def test_a_thousand_parasites_are_each_found_once_across_the_seams(shift):
     places = [(x, y) for x in range(shift, 1470, 36) for y in range(shift, 970, 36)]
     for x, y in places:
         pixels[y : y + 20, x : x + 20] = 0
-    detector = SimpleNamespace(detect=find_dark_squares)
+    detector = SimpleNamespace(detect=find_dark_squares, detect_twice=find_dark_squares)
     finder = Finder(detector, choose_compute("cpu", "float32"), resolve_recipe("vanilla").settings, window=448)
     found = finder.find(pixels, (3000, 2000))
     assert len(places) > 1000
@@ -80,7 +80,9 @@ def test_a_thousand_parasites_are_each_found_once_across_the_seams(shift):
 
 def test_boxes_that_a_detector_turns_inside_out_are_dropped():
     corners = torch.tensor([[10.0, 10, 30, 30], [60, 60, 50, 50], [60, 10, 50, 30]])
-    detector = SimpleNamespace(detect=lambda *_: [Found(corners, torch.ones(3, dtype=torch.int64), torch.ones(3))])
+    detector = SimpleNamespace(
+        detect_twice=lambda *_: [Found(corners, torch.ones(3, dtype=torch.int64), torch.ones(3))]
+    )
     finder = Finder(detector, choose_compute("cpu", "float32"), resolve_recipe("vanilla").settings)
     assert finder.find(np.full((96, 96, 3), 200, np.uint8), (96, 96)).boxes.tolist() == [[10, 10, 20, 20]]
 
@@ -159,7 +161,7 @@ def test_the_black_surround_is_skipped_and_boxes_keep_their_place(left, top, bri
         return find_dark_squares((images[:, :1] > 0).float(), _)
 
     finder = Finder(
-        SimpleNamespace(detect=detect), choose_compute("cpu", "float32"), resolve_recipe("vanilla").settings
+        SimpleNamespace(detect_twice=detect), choose_compute("cpu", "float32"), resolve_recipe("vanilla").settings
     )
     assert finder.find(pixels, (1100, 800)).boxes.tolist() == [[left + 377, top + 3, 20, 20]]
     assert sum(seen) <= 512**2
@@ -169,3 +171,15 @@ def test_a_dark_smear_at_the_edge_and_a_black_photo_are_searched_whole():
     smeared = np.full((300, 500, 3), 220, np.uint8)
     smeared[:, :200] = (50, 20, 60)
     assert without_surround(smeared) == without_surround(smeared * 0) == (0, 0, 500, 300)
+
+
+@pytest.mark.parametrize(("width", "looks"), [(1400, {2}), (1600, {1})])
+def test_only_a_small_photo_gets_a_second_look(width, looks):
+    taken = set()
+    ways = {
+        name: lambda *arguments, count=count: taken.add(count) or find_dark_squares(*arguments)
+        for name, count in [("detect", 1), ("detect_twice", 2)]
+    }
+    finder = Finder(SimpleNamespace(**ways), choose_compute("cpu", "float32"), resolve_recipe("vanilla").settings)
+    finder.find(np.full((1000, width, 3), 200, np.uint8), (width, 1000))
+    assert taken == looks

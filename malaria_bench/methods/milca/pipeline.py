@@ -39,7 +39,7 @@ CLASSIFIER_END, CAM_END, WEAK_END = 0.25, 0.5, 0.86
 FINE_TUNING = (WEAK_END, 1.0)
 LABELLING_SHARE = 0.5  # of a bootstrapping round, at most
 # A stage is keyed by every setting but those that only later stages read, named here by how they begin.
-_FROM_FINE_TUNING = ("fine_tune", "rehearse", "diagnose_by")
+_FROM_FINE_TUNING = ("fine_tune", "rehearse", "diagnose_by", "second_look")
 _FROM_BOOTSTRAP = (*_FROM_FINE_TUNING, "bootstrap", "pseudo_score", "warm_start")
 _FROM_DETECTOR = (*_FROM_BOOTSTRAP, "detector", "rate_boxes", "backbone", "tile", "batch", "learning_rate", "epochs")
 _FROM_CAM = (*_FROM_DETECTOR, "icam", "erosion", "peak", "min_activation", "snap", "hard_negatives", "doubt")
