@@ -102,7 +102,8 @@ class CentreDetector(Detector):
         return {"heat": misses.sum() / count} | weighted
 
     def detect(self, images: Tensor, min_score: float) -> list[Found]:
-        return self._read_maps(*self(images), min_score)
+        heat, boxes, classes = self(images)
+        return self._read_maps(heat, boxes, classes, min_score)
 
     def detect_twice(self, images: Tensor, min_score: float) -> list[Found]:
         """From the mean of the maps of each image and of its reflection, in which every stride falls elsewhere."""
