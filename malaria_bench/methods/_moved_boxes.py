@@ -13,11 +13,11 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_json, write_json
 from malaria_bench.core.labels import Objects
 from malaria_bench.core.progress import note, track
-from malaria_bench.formats.photos import Pixels, decode
+from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.examples import Example, joined_objects
 from malaria_bench.training.job import Job
 from malaria_bench.training.processes import on_leader, shared_out
-from malaria_bench.training.working_photo import working_shape
+from malaria_bench.training.working_photo import zoomed
 from malaria_bench.transfer.boxes import move_objects, unseen_regions
 from malaria_bench.transfer.registration import register
 
@@ -84,7 +84,7 @@ def _move(job: Job, source: Example, target: Example) -> Objects | None:
 def _shrunk(job: Job, photo: Example) -> Pixels:
     short_side = min(photo.width, photo.height)
     zoom = max(PARASITE_SIDE / job.scale.nearest(photo.dataset, short_side).object_size, SHORTEST_SIDE / short_side)
-    return decode(photo.read(), working_shape(photo.width, photo.height, min(1.0, zoom)))
+    return zoomed(photo, min(1.0, zoom))
 
 
 def _stretched(objects: Objects, old: tuple[int, int], new: tuple[int, int]) -> Objects:

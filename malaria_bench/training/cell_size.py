@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from malaria_bench.core.boxes import Floats
 from malaria_bench.core.progress import note
-from malaria_bench.formats.photos import Pixels, decode
+from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.examples import Example
 from malaria_bench.training.scale import spread_over
-from malaria_bench.training.working_photo import lit_part, working_shape
+from malaria_bench.training.working_photo import lit_part, zoomed
 
 _Map = NDArray[np.float32]
 
@@ -47,7 +47,7 @@ def photo_profile(photo: Example, enlarged: float = 1.0) -> Floats:
 
 def _shrunk(photo: Example) -> tuple[Pixels, float]:
     zoom = min(1.0, MEASURED_SIDE / min(photo.width, photo.height))
-    return decode(photo.read(), working_shape(photo.width, photo.height, zoom)), zoom
+    return zoomed(photo, zoom), zoom
 
 
 def _skew(values: _Map) -> float:

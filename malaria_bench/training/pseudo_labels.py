@@ -10,7 +10,7 @@ from malaria_bench.core.files import write_bytes
 from malaria_bench.core.labels import Classes, Field
 from malaria_bench.core.limits import read_bounded
 from malaria_bench.formats.coco import format_coco, parse_coco
-from malaria_bench.formats.photos import Pixels, decode
+from malaria_bench.formats.photos import Pixels
 from malaria_bench.models.detector import Detector
 from malaria_bench.training.examples import Example
 from malaria_bench.training.finder import Boxes, Finder
@@ -19,7 +19,7 @@ from malaria_bench.training.processes import on_leader, shared_out
 from malaria_bench.training.read_ahead import decoders, in_order
 from malaria_bench.training.run import LABELS_FILE
 from malaria_bench.training.stages import in_time
-from malaria_bench.training.working_photo import working_shape
+from malaria_bench.training.working_photo import zoomed
 
 
 def labelling_finder(job: Job, own_copy: Detector) -> Finder:
@@ -44,7 +44,7 @@ def find_in_one(job: Job, finder: Finder, example: Example) -> Boxes:
 
 
 def _at_working_size(job: Job, example: Example) -> Pixels:
-    return decode(example.read(), working_shape(example.width, example.height, job.scale.zoom(example)))
+    return zoomed(example, job.scale.zoom(example))
 
 
 def label_with(job: Job, detector: Detector, photos: Sequence[Example], score: float, *, until: float) -> list[Example]:

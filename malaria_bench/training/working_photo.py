@@ -20,8 +20,12 @@ def working_shape(width: int, height: int, zoom: float) -> tuple[int, int]:
     return max(1, round(width * zoom)), max(1, round(height * zoom))
 
 
+def zoomed(example: Example, zoom: float) -> Pixels:
+    return decode(example.read(), working_shape(example.width, example.height, zoom))
+
+
 def working_pixels(example: Example, scale: Scale, settings: Settings) -> Pixels:
-    return as_seen(decode(example.read(), working_shape(example.width, example.height, scale.zoom(example))), settings)
+    return as_seen(zoomed(example, scale.zoom(example)), settings)
 
 
 def as_seen(pixels: Pixels, settings: Settings) -> Pixels:
