@@ -34,8 +34,9 @@ class Compute:
         return images.float().div_(255)  # dividing the bytes themselves takes forty times as long
 
     def autocast(self) -> torch.autocast:
+        """Uncached: any thread that leaves autocast empties the one cache, which changes how gradients round."""
         kind = torch.float16 if self.precision == "float16" else torch.bfloat16
-        return torch.autocast(self.device.type, kind, enabled=self.precision != "float32")
+        return torch.autocast(self.device.type, kind, enabled=self.precision != "float32", cache_enabled=False)
 
     def describe(self) -> str:
         if self.device.type == "cuda":

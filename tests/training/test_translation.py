@@ -2,6 +2,7 @@
 
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -21,6 +22,7 @@ from malaria_bench.models.cyclegan import CycleGan
 from malaria_bench.models.translators import SmallGenerator
 from malaria_bench.training.device import choose_compute
 from malaria_bench.training.examples import Example
+from malaria_bench.training.gradients import Learner
 from malaria_bench.training.job import Job
 from malaria_bench.training.pairs import Pairs
 from malaria_bench.training.photo_cache import PhotoCache
@@ -170,6 +172,26 @@ def test_a_resumed_cyclegan_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     resumed = learn("broken")
     assert len(steps) == 12 + 1
     assert resumed == learn("whole")
+
+
+def test_a_photo_translated_in_the_middle_of_a_step_does_not_change_the_step(tmp_path):
+    job = replace(job_on(tmp_path), compute=choose_compute("cpu", "bfloat16"))
+    translator = _cyclegan.Translator(job, SmallGenerator())
+
+    def learnt(meanwhile):
+        torch.manual_seed(0)
+        layer, (first, second) = torch.nn.Linear(64, 64), torch.randn(2, 8, 64)
+
+        def losses(*_):
+            before = layer(first)
+            with ThreadPoolExecutor() as decoder:
+                decoder.submit(meanwhile, np.zeros((64, 64, 3), np.uint8)).result()
+            return {"twice": (before * layer(second)).float().sum()}
+
+        Learner(job.compute, layer, losses, torch.optim.SGD(layer.parameters(), 0.1), 0).step(0, None)
+        return layer.weight
+
+    assert torch.equal(learnt(translator.translate), learnt(len))
 
 
 def test_one_cyclegan_serves_every_detector_and_method(adapt, tmp_path):
