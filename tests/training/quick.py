@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 
@@ -8,7 +9,8 @@ QUICK_FLAGS = [f"--set={key}={value}" for key, value in QUICK.items()]
 
 
 def weights(run):
-    return (run / "weights.safetensors").read_bytes()
+    """As a digest, since a failed comparison of the bytes prints megabytes."""
+    return hashlib.sha256((run / "weights.safetensors").read_bytes()).hexdigest()
 
 
 def record(run):

@@ -187,6 +187,6 @@ def test_the_losses_change_the_detector(recipe, weight, adapt):
 
 def test_a_run_with_context_vectors_predicts(adapt, m5_root):
     run = adapt("strong-weak", "run", domain_context=True)
-    assert b"context.whole" in weights(run)
+    assert b"context.whole" in (run / "weights.safetensors").read_bytes()
     found = malaria_bench.predict(run, data="m5:lcm-1000x", out="found.json", root=m5_root)
     assert malaria_bench.evaluate(found, "m5:lcm-1000x", root=m5_root)["ap50"] is not None

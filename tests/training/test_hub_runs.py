@@ -10,7 +10,7 @@ from huggingface_hub import ModelCard, constants
 import malaria_bench
 from malaria_bench.data.store import open_dataset
 from tests.data.fake_hub import hub as hub
-from tests.training.quick import QUICK, record, weights
+from tests.training.quick import QUICK, record
 
 pytestmark = pytest.mark.usefixtures("hub")
 TINY = QUICK | {"backbone": "test_resnet", "min_score": 0.001}
@@ -96,7 +96,7 @@ def test_a_run_goes_public_only_when_asked(runs, cli, hub):
     assert not hub.blobs
     cli("push", runs / "plain", "--repo", "lab/new", "--public")
     assert not hub.repos["lab/new"].private
-    assert hub.repos["lab/new"].files["weights.safetensors"] == weights(runs / "plain")
+    assert hub.repos["lab/new"].files["weights.safetensors"] == (runs / "plain/weights.safetensors").read_bytes()
 
 
 @pytest.mark.parametrize("files", [{"model.safetensors": b"theirs"}, {"run.json": b'{"tool": "another"}'}])
