@@ -1,6 +1,5 @@
 """Writes the Parquet shards, several at a time, and keeps those that an interrupted build had finished."""
 
-import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import atomic_file, read_json, write_json
 from malaria_bench.core.labels import Classes
 from malaria_bench.core.progress import note, progress_bar
+from malaria_bench.core.ranks import cores
 from malaria_bench.data.fingerprint import digest, fingerprint
 from malaria_bench.data.schema import image_column, row_schema, to_table
 from malaria_bench.formats.photos import suffix_of
@@ -117,7 +117,7 @@ def write_shards(plans: Sequence[Plan], classes: Classes, folder: Path) -> list[
 def _workers(plans: Sequence[Plan]) -> int:
     """Fewer for very large photos, since a worker holds several copies of one."""
     largest = max(row.raw.photo.size for plan in plans for row in plan.rows)
-    return max(1, min(_MOST_WORKERS, os.cpu_count() or 1, _PHOTO_BYTES_IN_HAND // max(largest, 1)))
+    return max(1, min(_MOST_WORKERS, cores(), _PHOTO_BYTES_IN_HAND // max(largest, 1)))
 
 
 def _finished(plans: Sequence[Plan], folder: Path) -> dict[str, Receipt]:

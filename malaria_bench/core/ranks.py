@@ -28,6 +28,12 @@ def launched() -> Place:
     return Place(*map(int, values)) if all(value.isdecimal() for value in values) else ALONE
 
 
+def cores() -> int:
+    """This process's share of those that it may run on."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, allowed // launched().local_size)
+
+
 def here() -> Place:
     """The place in the work at hand, which is alone outside `train` and `predict`."""
     return _places[-1]

@@ -1,12 +1,11 @@
 """Threads that work ahead of training. OpenCV, Pillow and Arrow release the GIL."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, Protocol, TypeVar
 
-from malaria_bench.core.ranks import launched
+from malaria_bench.core.ranks import cores
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
@@ -14,12 +13,6 @@ Made = TypeVar("Made")
 
 MOST_DECODERS = 8
 PIXELS_IN_HAND = 64_000_000  # of all decoders together, since each holds several copies of its photo
-
-
-def cores() -> int:
-    """This process's share of those that it may run on."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, allowed // launched().local_size)
 
 
 class HasSize(Protocol):

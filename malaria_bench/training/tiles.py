@@ -12,12 +12,12 @@ import numpy as np
 
 from malaria_bench.core.boxes import Flags, stretched
 from malaria_bench.core.labels import Objects
-from malaria_bench.core.ranks import own_share
+from malaria_bench.core.ranks import cores, own_share
 from malaria_bench.formats.photos import Pixels
 from malaria_bench.training.augment import cut_tile, mirror, random_pose, restain
 from malaria_bench.training.examples import Example
 from malaria_bench.training.photo_pool import PhotoPool
-from malaria_bench.training.read_ahead import Started, cores, decoders
+from malaria_bench.training.read_ahead import Started, decoders
 from malaria_bench.training.scale import Scale
 from malaria_bench.training.settings import Settings
 from malaria_bench.training.tile_places import TiledPhoto, by_weight, class_weights, object_weights

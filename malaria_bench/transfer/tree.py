@@ -1,6 +1,5 @@
 """Transfers every region of a six-view tree, in parallel, and writes the report and the review page."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from malaria_bench.core.files import PathLike, write_bytes, write_json
 from malaria_bench.core.folders import check_ours, staged_entries
 from malaria_bench.core.labels import Field, Objects
 from malaria_bench.core.progress import note, track
+from malaria_bench.core.ranks import cores
 from malaria_bench.data.builder import read_builder
 from malaria_bench.formats.coco import format_coco
 from malaria_bench.sources import m5
@@ -71,7 +71,7 @@ def transfer_regions(
         return transfer_region(views, decisions, classes=classes, thumbnails=thumbnails, plan=plan, method=method)
 
     # Decoding and OpenCV release the interpreter's lock, and threads can share an open zip.
-    pool = ThreadPoolExecutor(jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS))
+    pool = ThreadPoolExecutor(jobs or min(cores(), _MOST_DEFAULT_JOBS))
     try:
         done = pool.map(run, range(len(regions)), regions.values())
         outcomes = [outcome for region in track(done, "Registering regions", len(regions)) for outcome in region]
