@@ -91,10 +91,19 @@ def _expecting(path: Path, language: str) -> Iterator[None]:
 
 
 def read_json(path: Path, shape: type[T]) -> T:
-    text = read_text(path)
+    return _shaped(path, _parse_json(path), shape)
+
+
+def _parse_json(path: Path) -> object:
     with _expecting(path, "JSON"):
-        check_nesting(path, msgspec.json.decode(text))
-        return msgspec.json.decode(text, type=shape)
+        document = msgspec.json.decode(read_text(path))
+    check_nesting(path, document)
+    return document
+
+
+def _shaped(path: Path, document: object, shape: type[T]) -> T:
+    with _expecting(path, "JSON"):
+        return msgspec.convert(document, shape, str_keys=True)
 
 
 def read_toml(path: Path, shape: type[T]) -> T:
@@ -113,8 +122,9 @@ class _Versioned(msgspec.Struct):
 
 def read_stored(path: Path, shape: type[T], newest_version: int) -> T:
     """Read a JSON file that we wrote, checking its format version before its shape."""
-    version = read_json(path, _Versioned).format_version
+    document = _parse_json(path)
+    version = _shaped(path, document, _Versioned).format_version
     if version > newest_version:
         cause = f"has format version {version}, and this release reads up to {newest_version}"
         raise InputError(path, cause, "Upgrade malaria-bench.")
-    return read_json(path, shape)
+    return _shaped(path, document, shape)
