@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats, Ints
+from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_stored, write_json
 from malaria_bench.core.labels import Origin
 
@@ -72,6 +73,7 @@ class Sidecar(msgspec.Struct, frozen=True, kw_only=True):
     sample_scores: dict[str, float] = {}
     predicted_on: DataUsed | None = None
     provenance: Provenance | None = None
+    unfinished: bool = False  # stands in for the record while `predict` replaces the boxes
 
 
 def sidecar_path(submission: Path) -> Path:
@@ -80,7 +82,10 @@ def sidecar_path(submission: Path) -> Path:
 
 def read_sidecar(submission: Path) -> Sidecar:
     path = sidecar_path(submission)
-    return read_stored(path, Sidecar, SIDECAR_VERSION) if path.exists() else Sidecar()
+    sidecar = read_stored(path, Sidecar, SIDECAR_VERSION) if path.exists() else Sidecar()
+    if sidecar.unfinished:
+        raise InputError(submission, "is from a `predict` that did not finish", "Run that command again.")
+    return sidecar
 
 
 def write_sidecar(submission: Path, sidecar: Sidecar) -> None:

@@ -1,14 +1,30 @@
 """`train` and `predict` when they are killed, run out of disk, or have a rival."""
 
 import json
+from functools import partial
+from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import malaria_bench.training.predict
 import malaria_bench.training.train
+from malaria_bench.core.detections import Detections, Sidecar
+from malaria_bench.data.store import open_dataset
+from malaria_bench.training.prediction_files import write_predictions
 from malaria_bench.training.run import Run
-from tests.reliability.harness import KILLED, command, contents, finish, kill_moments, run, small_disk, together
+from tests.reliability.harness import (
+    KILLED,
+    command,
+    contents,
+    finish,
+    kill_at,
+    kill_moments,
+    run,
+    small_disk,
+    together,
+)
 from tests.training.quick import QUICK_FLAGS, record, weights
 
 SMALL = [*QUICK_FLAGS, "--set=steps=3", "--set=checkpoint_seconds=1e-6", "--set=min_score=0.01", "--budget=50"]
@@ -101,9 +117,6 @@ def test_a_finished_run_is_seen_before_any_photo_is_measured(train, runs, monkey
 
 @pytest.mark.parametrize("name", ["found.json", "yolo"])
 def test_predictions_are_replaced_with_their_record_or_not_at_all(name, predict, runs):
-    def shown(folder):
-        return {path: content for path, content in contents(folder).items() if not path.startswith(".")}
-
     with small_disk("disk") as disk:
         first, second = (predict(trained, f"disk/out/{name}") for trained in runs)
         finish(first)
@@ -111,13 +124,33 @@ def test_predictions_are_replaced_with_their_record_or_not_at_all(name, predict,
         assert disk.run_with_room(second, 4096).is_refusal
         assert contents("disk/out") == earlier
 
-        moments = kill_moments(second, times=2)
+        finish(second)
         later = contents("disk/out")
         assert later != earlier
-        for moment in moments:
-            finish(first)
-            assert contents("disk/out") == earlier
-            run(second, moment)
-            assert shown("disk/out") in (earlier, later) or f"{name}.meta.json" not in shown("disk/out")
         assert [outcome.code for outcome in together(first, second)] == [0, 0]
         assert contents("disk/out") in (earlier, later)
+
+
+@pytest.mark.parametrize("name", ["found.json", "yolo"])
+def test_killed_at_any_moment_predictions_score_as_the_old_or_the_new_or_are_refused(name, m5_root):
+    split = open_dataset("m5", m5_root).split("test")
+
+    def write(rows):
+        ids, ones = np.full(rows, split.fields[0].image_id), np.ones(rows, np.int64)
+        found = Detections(ids, ones, np.full((rows, 4), 20.0), ones / 2)
+        write_predictions(Path(name), found, split.fields, split.classes, Sidecar(threshold=rows / 10))
+
+    def scored():
+        try:
+            report = malaria_bench.evaluate(name, "m5", root=m5_root)
+        except malaria_bench.InputError as error:
+            return "did not finish" in str(error) and "refused"
+        return report["submission"]["detections"], report["count"]["threshold"]
+
+    seen = set()
+    for change in count():
+        write(1)
+        if run(partial(write, 2), kill_at(change)).code != KILLED:
+            break
+        seen.add(scored())
+    assert seen == {(1, 0.1), "refused", (2, 0.2)}
