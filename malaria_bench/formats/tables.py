@@ -41,6 +41,7 @@ class Readable(Protocol):
 class Table:
     path: object
     separator: str
+    headers: dict[str, str]
     cells: dict[str, NDArray[Any]]
     lines: list[int]
 
@@ -123,7 +124,7 @@ def read_table(path: Readable, columns: Columns, required: Collection[str] = ())
         role: np.strings.strip(np.concatenate([batch[:, place] for batch in batches]))
         for place, role in enumerate(places)
     }
-    return Table(path, separator, cells, lines)
+    return Table(path, separator, {role: header[place] for role, place in places.items()}, cells, lines)
 
 
 def _find_header(start: list[str], columns: Columns) -> tuple[int, str, list[str]]:

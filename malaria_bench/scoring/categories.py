@@ -1,6 +1,6 @@
 """Works out which class a submission's ids and names mean."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def find_categories(where: object, rows: BoxRows, wanted: Flags, truth: Truth, r
             raise InputError(where, "has no class", f"Give each row a `category_id` or a `class`: {listed}.")
         return np.where(np.isnan(rows.boxes).all(axis=1) & np.isnan(rows.scores), DROPPED, truth.classes.scored[0])
     keys = rows.classes
-    categories = _look_up(keys.values, truth, renames, yolo=rows.yolo)[keys.codes]
+    categories = _look_up(where, keys.values, rows, truth, renames)[keys.codes]
     says_nothing = np.array([folded(key) in _NOTHING_FOUND for key in keys.values], bool)
     if says_nothing.any():
         categories[says_nothing[keys.codes] & ~np.nan_to_num(rows.boxes).any(axis=1)] = DROPPED
@@ -71,24 +71,35 @@ def _class_ids(truth: Truth, *, yolo: bool) -> list[str]:
     return [as_id(key) for key in (range(count) if yolo else truth.category_keys or range(1, count + 1))]
 
 
-def are_own_numbers(keys: list[Key], renames: Mapping[str, str]) -> bool:
+def are_own_numbers(rows: BoxRows, renames: Mapping[str, str]) -> bool:
     """Whether the classes are numbers that stand for the data's ids: none is a name, or is mapped to another class."""
+    if rows.classes is None or rows.class_numbers == "names":
+        return False
     mapped = {as_id(old) for old, new in renames.items() if new != BACKGROUND}
-    return all(as_id(key).isdecimal() and as_id(key) not in mapped for key in keys)
+    return all(as_id(key).isdecimal() and as_id(key) not in mapped for key in rows.classes.values)
 
 
-def _look_up(keys: list[Key], truth: Truth, renames: Mapping[str, str], *, yolo: bool) -> Ints:
+def _look_up(where: object, keys: list[Key], rows: BoxRows, truth: Truth, renames: Mapping[str, str]) -> Ints:
     """A category, UNKNOWN or DROPPED for each key."""
-    known = {folded(name): category for category, name in enumerate(truth.classes.names, 1)}
-    known |= {folded(number): category for category, number in enumerate(_class_ids(truth, yolo=yolo), 1)}
+    names, ids = truth.classes.names, _class_ids(truth, yolo=rows.yolo)
     renamed = {folded(as_id(old)): new for old, new in renames.items()}
+    targets = [renamed.get(folded(as_id(key))) for key in keys]
+    labels = [key if target is None else target for key, target in zip(keys, targets, strict=True)]
+    by_name, by_id = _positions(labels, names), _positions(labels, ids)
+    categories = np.where(by_name == UNKNOWN, by_id, by_name)
+    # The numbers of one column are all ids or all names: a mix would merge classes.
+    numbers = [place for place, key in enumerate(keys) if as_id(key).isdecimal() and targets[place] is None]
+    first, second = (by_name, by_id) if rows.class_numbers == "names" else (by_id, by_name)
+    first_fits, second_fits = (UNKNOWN not in reading[numbers] for reading in (first, second))
+    if first_fits and second_fits and not rows.class_numbers and (first != second)[numbers].any():
+        cause = f"gives classes by numbers that are both the ids and the names of classes in {truth}"
+        raise InputError(where, cause, "Call the column `category_id` or `category_name`.")
+    categories[numbers] = (second if second_fits and not first_fits else first)[numbers]
+    return np.where([target == BACKGROUND for target in targets], DROPPED, categories)
 
-    def category(key: Key) -> int:
-        new = renamed.get(folded(as_id(key)), key)
-        if new == BACKGROUND and new != key:
-            return DROPPED
-        if new in truth.classes.names:  # the exact spelling, where two classes differ only in case
-            return truth.classes.names.index(new) + 1
-        return known.get(folded(as_id(new)), UNKNOWN)
 
-    return np.array([category(key) for key in keys], np.int64)
+def _positions(labels: list[Key], known: Sequence[str]) -> Ints:
+    """From 1. The exact spelling comes first, since two classes may differ only in case."""
+    exact = {each: position for position, each in enumerate(known, 1)}
+    loose = {folded(as_id(each)): position for each, position in exact.items()}
+    return np.array([exact.get(str(each)) or loose.get(folded(as_id(each)), UNKNOWN) for each in labels], np.int64)

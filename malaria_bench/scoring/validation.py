@@ -51,7 +51,7 @@ def accept_boxes(
     found, scores = Placed(fields, categories, rows.boxes).where(keep), rows.scores[keep]
     if rows.yolo:
         found = Placed(found.rows, found.categories, _in_pixels(where, found, truth))
-    numbered = rows.classes is not None and are_own_numbers(rows.classes.values, renames)
+    numbered = are_own_numbers(rows, renames)
     warnings = []
     if not written_by_us:
         warnings = check_conventions(where, found, scores, truth, yolo=rows.yolo, numbered_classes=numbered)

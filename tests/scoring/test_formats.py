@@ -2,6 +2,7 @@ import gzip
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -179,6 +180,36 @@ def test_ids_that_are_not_1_to_k_are_the_files_own():
     truth["categories"] = [{"id": 7, "name": "ring"}, {"id": 0, "name": "schizont"}]
     per_class = report_of(truth, [row(0, BOX, category=0)])["per_class"]
     assert (per_class["schizont"]["ap"], per_class["ring"]["ap"]) == (1, 0)
+
+
+def one_class_as(column, value, suffix):
+    frame = pd.DataFrame([{"image_id": 1, column: value, "bbox": BOX, "score": 0.9}])
+    savers = {".json": partial(frame.to_json, orient="records"), ".csv": frame.to_csv, ".parquet": frame.to_parquet}
+    savers[suffix](f"out{suffix}")
+    return f"out{suffix}"
+
+
+@pytest.mark.parametrize("suffix", [".json", ".csv", ".parquet"])
+@pytest.mark.parametrize("kind", [int, str, float])
+def test_classes_that_are_named_by_numbers(suffix, kind):
+    truth = save("truth.json", truth_of([[(1, BOX), (2, BOX)]], ("0", "1")))
+
+    def found(column, number, **options):
+        per_class = evaluate(one_class_as(column, kind(number), suffix), truth, **options)["per_class"]
+        return [name for name, figures in per_class.items() if figures["ap"]]
+
+    assert found("category_id", 1) == found("Class ID", 1) == found("class", 0) == found("category_id", 0) == ["0"]
+    assert found("category_name", 1) == found("class", 2) == found("class", 1, classes="1=1") == ["1"]
+    with pytest.raises(InputError, match="both the ids and the names"):
+        found("class", 1)
+
+
+@pytest.mark.parametrize("names", [("0", "1", "2"), ("2", "1", "0"), ("3", "1", "ring")])
+@pytest.mark.parametrize("name", ["out.json", "out.csv", "out.parquet", "out"])
+def test_what_we_write_for_classes_named_by_numbers_is_read_back(names, name):
+    truth = truth_of([grid(2) + grid(3, 2, start=2) + grid(4, 3, start=5)], names)
+    write(name, score_file(save("rows.json", perfect(truth)), open_truth(save("truth.json", truth))))
+    assert evaluate(name, "truth.json")["ap50"] == 1
 
 
 def test_classes_can_be_merged_and_dropped():

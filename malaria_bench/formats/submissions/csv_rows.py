@@ -52,7 +52,7 @@ class _Source:
 
 def read_csv_rows(path: Path) -> BoxRows | SampleRows:
     table = read_table(path, COLUMNS, required=["score"])
-    return assemble(_Source(table), needed_roles(table.cells, path))
+    return assemble(_Source(table), {role: table.headers[role] for role in needed_roles(table.cells, path)})
 
 
 def format_csv_rows(detections: Detections, keys: KeyColumns, separator: str) -> bytes:

@@ -91,11 +91,11 @@ def _read(path: Path, content: bytes) -> BoxRows | SampleRows:
         return f"{path}, row {row + 1}" if is_list else f"{path}, line {next(islice(_lines(content), row, None))[0]}"
 
     # The first row's keys give the type that every row is decoded to, which is several times faster than dicts.
-    roles = needed_roles(places, place(0))
+    roles = {role: names[places[role]] for role in needed_roles(places, place(0))}
     shape = msgspec.defstruct(
         "Row",
         [(f"{role}_", _TYPES.get(role, float)) for role in roles],
-        rename={f"{role}_": names[places[role]] for role in roles},
+        rename={f"{role}_": name for role, name in roles.items()},
         gc=False,
     )
     rows = _decode(content, shape, is_list, place)

@@ -97,7 +97,7 @@ def read_parquet_rows(path: Path) -> BoxRows | SampleRows:
         file = pq.ParquetFile(pa.BufferReader(content), metadata=layout, read_dictionary=texts)
         table = file.read(list(names.values()), use_threads=False)
         table.validate(full=True)
-        return assemble(_Source(path, {role: _one_array(table[name]) for role, name in names.items()}), list(names))
+        return assemble(_Source(path, {role: _one_array(table[name]) for role, name in names.items()}), names)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(path, f"is not a readable Parquet submission ({error})", _FIX) from error
 

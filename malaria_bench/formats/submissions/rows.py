@@ -10,6 +10,7 @@ from malaria_bench.core.boxes import Floats, Ints, from_centres, from_corners
 from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
 from malaria_bench.formats.samples import SAMPLE_COLUMN
+from malaria_bench.formats.tables import find_columns
 
 Key = int | str
 # The two columns that name each row's image and class in a file that we write.
@@ -33,6 +34,8 @@ COLUMNS = {
     "height": ("h", "bbox_h", "bbox_height", "box_height", "height"),
     "sample_id": SAMPLE_COLUMN,
 }
+# The class columns that say what a number in them is. That matters where classes are named by numbers.
+_CLASS_NUMBERS = {"names": ("category_name", "class_name"), "ids": ("category_id", "class_id", "cls")}
 # The columns that can give a box, in order of trust: beside corners, `width` and `height` are often the photo's.
 _BOX_LAYOUTS: dict[tuple[str, ...], Callable[[Floats], Floats]] = {
     ("bbox",): np.asarray,
@@ -61,6 +64,7 @@ class Keys:
 class BoxRows:
     images: list[Keys]  # every column that names the image
     classes: Keys | None
+    class_numbers: str | None = None  # "names" or "ids", where the file says which
     boxes: Floats  # NaN where blank, like `scores`
     scores: Floats
     place: Callable[[int], str]  # a row's file and line, for messages
@@ -103,7 +107,8 @@ def _box_layout(present: Collection[str]) -> tuple[str, ...]:
     return next((layout for layout in _BOX_LAYOUTS if all(role in present for role in layout)), ())
 
 
-def assemble(source: Source, roles: list[str]) -> BoxRows | SampleRows:
+def assemble(source: Source, roles: Mapping[str, str]) -> BoxRows | SampleRows:
+    """`roles` gives the header of each column that is needed."""
     if "sample_id" in roles:
         return SampleRows(source.keys("sample_id"), source.numbers("score"), source.place)
     layout = _box_layout(roles)
@@ -114,6 +119,7 @@ def assemble(source: Source, roles: list[str]) -> BoxRows | SampleRows:
     return BoxRows(
         images=[Keys(keys.values, keys.codes, are_names=role == "file_name") for role, keys in named.items()],
         classes=source.keys("class") if "class" in roles else None,
+        class_numbers=next(iter(find_columns([roles.get("class", "")], _CLASS_NUMBERS)), None),
         boxes=boxes,
         scores=source.numbers("score"),
         place=source.place,

@@ -45,6 +45,7 @@ def read_yolo_folder(folder: Path) -> BoxRows:
     return BoxRows(
         images=[Keys([path.relative_to(folder).as_posix()[:-4] for path in files], file_of, are_names=True)],
         classes=Keys(classes, codes),
+        class_numbers="names" if listed else "ids",
         boxes=boxes,
         scores=scores,
         place=lambda row: f"{files[file_of[row]]}, box {row - np.searchsorted(file_of, file_of[row]) + 1}",
