@@ -67,11 +67,12 @@ def predict(
     root: Root = None,
 ) -> None:
     """Write a submission, or boxes, counts and overlays for loose photos."""
+    from malaria_bench.core.files import read_text
     from malaria_bench.core.progress import note
     from malaria_bench.training.loose_photos import counts_path, overlays_path
     from malaria_bench.training.predict import predict
 
-    predict(
+    out = predict(
         run,
         images or (),
         out=out,
@@ -85,7 +86,7 @@ def predict(
     if not launched().leads:
         return
     if images:
-        print(counts_path(out).read_text(encoding="utf-8-sig"), end="")
+        print(read_text(counts_path(out)), end="")
         note(f"Wrote {out}, {counts_path(out)} and {overlays_path(out)}.")
     else:
         print(out)

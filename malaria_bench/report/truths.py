@@ -51,7 +51,7 @@ def keep_labels(leaderboard: Path, split: StoredSplit) -> None:
         pq.write_table(labels.replace_schema_metadata(), scratch, compression="zstd")
     entry = SplitEntry(shards=(_LABELS,), fields=len(labels), fingerprint=used.fingerprint)
     manifest = Manifest(
-        name=used.name,
+        name=used.name.partition(":")[0],
         version=used.version,
         origin=used.origin,
         partial=used.partial,

@@ -149,6 +149,14 @@ def test_kept_labels_let_any_clone_rescore_a_drawn_entry(cli, entry, films):
     assert "ap50 is 0.50495" in cli("leaderboard", "--check", code=1).out
 
 
+def test_the_labels_of_one_config_can_be_kept(cli, m5_root):
+    Path("none.json").write_text("[]")
+    stated = ["--method=mine", "--trained-on=m5", "--supervision=boxes", f"--root={m5_root}"]
+    cli("submit", "none.json", "--data=m5:lcm-1000x", "--keep-truth", *stated)
+    cli("leaderboard")
+    cli("leaderboard", "--check", "--strict")
+
+
 def test_a_damaged_record_is_named(cli, entry):
     (entry / "entry.json").write_text('<<<<<<< HEAD\n{"format_version": 1}')
     assert str(entry / "entry.json") in cli("leaderboard", code=2).err

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from filelock import FileLock
 
 import malaria_bench
 from malaria_bench import InputError
+from malaria_bench.data.store import open_dataset
+from malaria_bench.report.entries import read_entry
 from tests.training.quick import QUICK, QUICK_FLAGS, rebuild, record, weights
 
 THICK = 'recipes = ["vanilla"]\ndata = ["thick"]\n'
@@ -85,6 +88,15 @@ def test_a_dry_run_says_how_far_each_run_is_and_what_to_build(study, cli, root):
     assert "`malaria-bench build m5 --raw DIR`. Fetch every part" in out
     assert "build m5 --raw DIR" in cli("study", "more.toml", "--root", root, code=2).err
     assert stamps(".") == before
+
+
+def test_scoring_validation_passes_over_a_test_set_that_has_none(study, root, tmp_path):
+    raw = shutil.copytree(root / "raw", "raw")
+    Path(raw, "annotations.json").rename(Path(raw, "test.json"))
+    external = malaria_bench.build("external", raw, format="coco", root=tmp_path).folder
+    assert open_dataset(external).split_names == ["test"]
+    outcome = study(THICK + f'tests = ["{external}", "thick"]', split="validation")
+    assert [read_entry(entry).tested_on.name for entry in outcome.entries] == ["thick"]
 
 
 def test_a_run_is_named_by_what_decides_its_weights(study, root, tmp_path):

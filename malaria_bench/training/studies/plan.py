@@ -57,6 +57,9 @@ class Planner:
         keys = self._keys(point)
         given = {key: value for key, value in layered(point.settings, self._overrides).items() if key in keys}
         settings = msgspec.to_builtins(self._recipe(point, given).settings)
+        # A set that is only ever tested on has no validation split.
+        tests = tuple(name for name in point.tests if self._may_have_split(stand_in(name))) or point.tests
+        point = msgspec.structs.replace(point, tests=tests)
         return Planned(point, settings, self._task(msgspec.structs.replace(point, settings=given), stand_in))
 
     def _recipe(self, point: Point, given: Mapping[str, Any]) -> Recipe:
@@ -102,9 +105,7 @@ class Planner:
         sources = dict(sorted((self._identity(name), name) for name in map(stand_in, point.data)))
         target = stand_in(point.target) if point.target else None
         adapted_to = [self._identity(target)] if target else []
-        names = [stand_in(name) for name in point.tests]
-        # A set that is only ever tested on has no validation split.
-        tests = tuple(map(self._test, [name for name in names if self._may_have_split(name)] or names))
+        tests = tuple(self._test(stand_in(name)) for name in point.tests)
         # Every draw of no boxes, or of all of them, is the same set of fields.
         draw = point.draw if 0 < point.budget < 100 else 0
         setup = [recipe.name, recipe.method.name, point.preset, recipe.settings.recorded()]
