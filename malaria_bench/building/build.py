@@ -16,9 +16,10 @@ from malaria_bench.building.samples import settle_samples
 from malaria_bench.building.shards import plan_shards, shard_path, write_shards
 from malaria_bench.building.staging import check_replaceable, install, staging
 from malaria_bench.building.transferred import still_missing, transferred
+from malaria_bench.core.arguments import with_plain_numbers
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, one_or_many
-from malaria_bench.core.labels import Classes, Field, Origin
+from malaria_bench.core.labels import Classes, Field
 from malaria_bench.core.limits import check_class_count
 from malaria_bench.data.builder import Builder, Config, Frame
 from malaria_bench.data.download import download as fetch_archives
@@ -31,6 +32,7 @@ from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawTree
 
 
+@with_plain_numbers
 def build(
     name: PathLike,
     raw: PathLike | Sequence[PathLike] = (),
@@ -45,7 +47,6 @@ def build(
     resplit: bool = False,
     boxes_on: Frame | None = None,
     object_size: float | None = None,
-    origin: Origin | None = None,
     version: str | None = None,
     reader: PathLike | Reader | None = None,
     save_as: str | None = None,
@@ -67,7 +68,7 @@ def build(
     roots = _fetch(builder, name, one_or_many(raw), download=download)
     with RawTree(roots) as tree:
         builder = heed_drawn_mark(tree, builder)
-        settings = {"patient": patient, "boxes_on": boxes_on, "origin": origin, "version": version}
+        settings = {"patient": patient, "boxes_on": boxes_on, "version": version}
         builder = override(builder, object_size, white_cells=tuple(parse_renames(white_cells)) or None, **settings)
         source = read(tree, builder)
         check_class_count(tree, len(source.classes or builder.classes))
@@ -76,6 +77,9 @@ def build(
         if resplit:
             source.fields = [replace(field, split=None) for field in source.fields]
             builder = override(builder, None, split_samples={}, split_rule="")
+        elif folder_name := source.doubtful_split:
+            cause = f"has a folder {folder_name!r} that may be a held-out split, and none for training"
+            raise InputError(tree, cause, "If it is one, call it `test` or `val`. If not, pass --resplit.")
         tell_names_apart(source)
         settle_samples(source, tree, builder)
         comparisons = compare_counts(source, builder)

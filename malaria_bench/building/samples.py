@@ -2,12 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.data.builder import Builder
-from malaria_bench.formats.samples import FIELDS_FILE, SAMPLE_COLUMN, SAMPLES_FILE, Diagnosis, read_samples
+from malaria_bench.formats.samples import (
+    FIELDS_FILE,
+    SAMPLE_COLUMN,
+    SAMPLES_FILE,
+    Diagnosis,
+    match_samples,
+    read_samples,
+)
 from malaria_bench.formats.tables import read_table
 from malaria_bench.sources.layout import ROLE
 from malaria_bench.sources.records import RawField, Source
@@ -28,9 +35,12 @@ def settle_samples(source: Source, tree: RawTree, builder: Builder) -> None:
     if builder.patient:
         patient_of = _patient_finder(builder.patient)
         source.fields = [replace(field, sample_id=patient_of(field.photo), patient=None) for field in source.fields]
+    tables = tree.named(re.escape(SAMPLES_FILE))
+    listed = read_samples(*tables)
+    _join_spellings(source, listed)
     _name_the_rest(source, builder)
-    if files := tree.named(re.escape(SAMPLES_FILE)):
-        _apply_diagnoses(source, files)
+    if tables:
+        _apply_diagnoses(source, listed, tables[0])
     _share_diagnoses(source)
 
 
@@ -87,6 +97,17 @@ def _apply_fields_tables(source: Source, files: list[RawFile]) -> None:
         source.fields[index] = replace(field, sample_id=sample, image_id=image_id)
 
 
+def _join_spellings(source: Source, listed: Collection[str]) -> None:
+    """`P07` and `p07` are one patient, unless the table of diagnoses has a row for each."""
+    rows, first, joined = Counter(map(str.casefold, listed)), dict[str, str](), {}
+    for sample in sorted({field.sample_id for field in source.fields}):
+        if rows[key := sample.casefold()] < 2 and first.setdefault(key, sample) != sample:
+            joined[sample] = first[key]
+            source.findings.add("Samples whose ids differ only in letter case, merged", f"{first[key]} and {sample}")
+    if joined:
+        source.fields = [replace(each, sample_id=joined.get(each.sample_id, each.sample_id)) for each in source.fields]
+
+
 def _name_the_rest(source: Source, builder: Builder) -> None:
     """A photo of no known sample is its own, together with any augmented copies of it."""
     listed = {stem.casefold(): sample for sample, stems in builder.sample_photos.items() for stem in stems}
@@ -109,22 +130,13 @@ def _name_the_rest(source: Source, builder: Builder) -> None:
         )
 
 
-def _apply_diagnoses(source: Source, files: list[RawFile]) -> None:
-    listed = read_samples(*files)
+def _apply_diagnoses(source: Source, listed: Mapping[str, Diagnosis], table: RawFile) -> None:
     samples = {field.sample_id for field in source.fields}
-    rows = {sample: sample for sample in samples & listed.keys()}
-    # A spreadsheet turns 007 into 7, and people vary the letter case.
-    spare = {_loosely(sample): sample for sample in listed.keys() - samples}
-    unmatched = Counter(map(_loosely, [*(samples - rows.keys()), *(listed.keys() - samples)]))
-    rows |= {
-        sample: spare[key]
-        for sample in samples - rows.keys()
-        if (key := _loosely(sample)) in spare and unmatched[key] == 2
-    }
+    rows = match_samples(samples, listed.keys())
     if listed and not rows:
         cause = f"lists samples such as {min(listed)!r}, but the photos' samples are named like {min(samples)!r}"
         raise InputError(
-            files[0], cause, "Use the same ids in both, or say how a photo's name gives its sample with --patient."
+            table, cause, "Use the same ids in both, or say how a photo's name gives its sample with --patient."
         )
     for sample in sorted(samples - rows.keys()):
         source.findings.add(f"Samples that {SAMPLES_FILE} does not list", sample)
@@ -134,10 +146,6 @@ def _apply_diagnoses(source: Source, files: list[RawFile]) -> None:
         _diagnosed(field, listed[rows[field.sample_id]]) if field.sample_id in rows else field
         for field in source.fields
     ]
-
-
-def _loosely(sample: str) -> str:
-    return sample.casefold().lstrip("0")
 
 
 def _share_diagnoses(source: Source) -> None:

@@ -45,6 +45,7 @@ class _Annotation(msgspec.Struct, gc=False):
 class _Category(msgspec.Struct):
     id: Id
     name: str
+    supercategory: Any = None
 
 
 class _Document(msgspec.Struct):
@@ -90,6 +91,8 @@ def parse_coco(text: str | bytes, where: object) -> Coco:
     check_class_count(where, len(document.categories))
     rows = document.annotations
     categories = sorted(document.categories, key=lambda category: in_number_order(category.id))
+    if _is_heading(categories) and not any(row.category_id in (0, "0") for row in rows):
+        del categories[0]
     category_ids = [category.id for category in categories]
     boxes = np.fromiter(chain.from_iterable([row.bbox for row in rows]), np.float64, 4 * len(rows)).reshape(-1, 4)
     if not (finite := (abs(boxes) < MAX_COORDINATE).all(axis=1)).all():
@@ -108,6 +111,12 @@ def parse_coco(text: str | bytes, where: object) -> Coco:
         crowd=np.array([row.iscrowd for row in rows], bool),
         info=document.info if isinstance(document.info, dict) else {},
     )
+
+
+def _is_heading(categories: Sequence[_Category]) -> bool:
+    """Whether category 0 only groups the others, as in Roboflow's files."""
+    groups = [each.supercategory for each in categories]
+    return len(groups) > 1 and categories[0].id == 0 and groups == ["none", *[categories[0].name] * (len(groups) - 1)]
 
 
 def in_number_order(identifier: Id) -> tuple[int, str]:

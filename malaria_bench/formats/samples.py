@@ -1,7 +1,8 @@
 """`samples.csv`: each sample's diagnosis and, if known, its parasites per µL."""
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from malaria_bench.core.errors import InputError
@@ -35,6 +36,19 @@ def read_samples(*paths: Readable) -> dict[str, Diagnosis]:
             if samples.setdefault(sample, diagnosis) != diagnosis:
                 raise InputError(place, f"contradicts an earlier row for {sample!r}", "Keep one row a sample.")
     return samples
+
+
+def match_samples(samples: Set[str], listed: Set[str]) -> dict[str, str]:
+    """How the table spells each sample that it has. A spreadsheet turns 007 into 7, and people vary the letter case."""
+    spare = {_loosely(sample): sample for sample in listed - samples}
+    unmatched = Counter(map(_loosely, samples ^ listed))
+    return {sample: sample for sample in samples & listed} | {
+        sample: spare[key] for sample in samples - listed if (key := _loosely(sample)) in spare and unmatched[key] == 2
+    }
+
+
+def _loosely(sample: str) -> str:
+    return sample.casefold().lstrip("0")
 
 
 def _rows(path: Readable) -> Iterator[tuple[str, str, Diagnosis]]:

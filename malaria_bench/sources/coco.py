@@ -13,9 +13,10 @@ from malaria_bench.data.manifest import SPLITS
 from malaria_bench.formats.coco import Coco, CocoImage, in_number_order, parse_coco
 from malaria_bench.sources.own_splits import (
     MISSING_PHOTOS,
-    REST_IS_TRAINING,
     folders_that_differ,
+    note_rest_is_training,
     split_named,
+    split_of_file,
     without_lone_split,
 )
 from malaria_bench.sources.photo_index import PhotoIndex
@@ -61,7 +62,7 @@ def _annotation_files(tree: RawTree, source: Source) -> dict[RawFile, str | None
     if not (files := files or every[:1]):
         raise InputError(tree, "holds no JSON file", "Add train.json, val.json and test.json, or one COCO file.")
     folders = folders_that_differ(files)
-    splits = {file: split_named([file.path.stem, *reversed(folders(file))]) for file in files}
+    splits = {file: split_of_file(split_named([file.path.stem]), folders(file)) for file in files}
     if not any(splits.values()):
         return splits
     if "train" in splits.values():
@@ -69,12 +70,12 @@ def _annotation_files(tree: RawTree, source: Source) -> dict[RawFile, str | None
             source.findings.add("COCO files that name no split, left out", file)
             del splits[file]
     elif None in splits.values():
-        source.notes.append(REST_IS_TRAINING)
+        note_rest_is_training(source, {name for file in files if splits[file] for name in folders(file)})
     return {file: split for split in (None, *SPLITS) for file in splits if splits[file] == split}
 
 
 def _name_classes(documents: list[Coco], source: Source) -> dict[str, int]:
-    """Classes are matched between files by name. An unused id 0 is a placeholder, as Roboflow writes."""
+    """Classes are matched between files by name. An id 0 that no file uses is a placeholder."""
     first: dict[str, tuple[str, str]] = {}
     for coco in documents:
         used = set(coco.categories.tolist())

@@ -9,9 +9,9 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Objects
 from malaria_bench.core.limits import check_class_count
 from malaria_bench.sources.own_splits import (
-    REST_IS_TRAINING,
     Places,
     folders_that_differ,
+    note_rest_is_training,
     photo_splits,
     without_lone_split,
 )
@@ -55,8 +55,8 @@ def read_pairs(
     folders, splits = folders_that_differ(photos), photo_splits(tree, places, source.findings)
     named = {splits[photo] for photo in paired}
     if None in named and len(named) > 1 and "train" not in named:
+        note_rest_is_training(source, {name for photo in paired if splits[photo] for name in folders(photo)})
         splits = {photo: split or "train" for photo, split in splits.items()}
-        source.notes.append(REST_IS_TRAINING)
     by_path = max(Counter((splits[photo], photo.path.name.casefold()) for photo in photos).values()) > 1
     for photo in photos:
         name = "/".join([*folders(photo), photo.path.name]) if by_path else photo.path.name

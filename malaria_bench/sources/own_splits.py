@@ -16,19 +16,40 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SPLIT_LISTS = rf"(?<!layout/)(?<!segmentation/)(?:autosplit_)?({'|'.join(_SPLIT_WORDS)})\.txt"
+_FILLERS = {"set", "data", "dataset", "split", "image", "images", "img", "imgs", "photos", "labels", "annotations"}
 MISSING_PHOTOS = "Listed photos that are missing, left out"
-REST_IS_TRAINING = "The source names no training split, so the photos outside its other splits are used for training."
 
 Places = Mapping[str, str]  # the folders and lists of photos that a settings file names, each with its split
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall("[a-z]+", name.lower()))
 
 
 def split_named(names: Iterable[str]) -> str | None:
     """The split that the first telling name speaks of: `instances_val2017`, `Train` or `test_images`."""
     for name in names:
-        splits = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS}
+        splits = {_SPLIT_WORDS[word] for word in _words(name) & _SPLIT_WORDS.keys()}
         if len(splits) == 1:
             return splits.pop()
     return None
+
+
+def split_of_file(own: str | None, folders: Sequence[str]) -> str | None:
+    """Labelling tools call everything `train`, so that name yields to a folder's, as in `test/train.txt`."""
+    return own if own not in (None, "train") else split_named(reversed(folders)) or own
+
+
+def note_rest_is_training(source: Source, folders: Iterable[str]) -> None:
+    """With no `train` beside it, a folder such as `RDT test positive` may be no split at all."""
+    source.notes.append(
+        "The source names no training split, so the photos outside its other splits are used for training."
+    )
+    telling = {name: split for name in folders if (split := split_named([name]))}
+    if len(set(telling.values())) == 1:
+        source.doubtful_split = min(
+            (name for name in telling if _words(name) - {*_SPLIT_WORDS, *_FILLERS}), default=None
+        )
 
 
 def folders_that_differ(files: Sequence[RawFile]) -> Callable[[RawFile], tuple[str, ...]]:
@@ -49,8 +70,11 @@ def split_lists(tree: RawTree, places: Places) -> dict[RawFile, str]:
 
 def photo_splits(tree: RawTree, places: Places, findings: Findings) -> dict[RawFile, str | None]:
     """A split that has a list holds only what it lists. The others are found by their folders."""
-    photos, splits = tree.photos, _listed_splits(tree, split_lists(tree, places), findings)
-    listed, folders = set(splits.values()), folders_that_differ(photos)
+    photos = tree.photos
+    folders = folders_that_differ(photos)
+    lists = {file: split_of_file(split, folders(file)) or split for file, split in split_lists(tree, places).items()}
+    splits = _listed_splits(tree, lists, findings)
+    listed = set(splits.values())
     by_folder = {photo: _split_by_folder(photo, folders(photo), places) for photo in photos}
     return {photo: None if split in listed else split for photo, split in by_folder.items()} | splits
 
@@ -66,8 +90,10 @@ def without_lone_split(source: Source) -> Source:
 def _split_by_folder(photo: RawFile, differing: tuple[str, ...], places: Places) -> str | None:
     """A folder that all photos share counts only if a split is its whole name, as in an export of one split."""
     whole_names = (_SPLIT_WORDS.get(name.lower()) for name in reversed(photo.path.parts[1:-1][-2:]))
-    placed = (split for place, split in places.items() if f"/{_last_names(place, 2)}/" in f"/{photo.path}".casefold())
-    return split_named(reversed(differing)) or next(filter(None, whole_names), None) or next(placed, None)
+    named = split_named(reversed(differing)) or next(filter(None, whole_names), None)
+    placed = [split for place, split in places.items() if f"/{_last_names(place, 2)}/" in f"/{photo.path}".casefold()]
+    is_elsewhere = named in places.values() and named not in placed  # as with `val: test` beside `test: holdout`
+    return placed[0] if placed and (is_elsewhere or not named) else named
 
 
 def _last_names(path: str, count: int) -> str:
@@ -82,7 +108,7 @@ def _listed_splits(tree: RawTree, lists: Mapping[RawFile, str], findings: Findin
         for line in filter(None, map(str.strip, file.read_text().splitlines())):
             if not (photos := index.find(line)):
                 findings.add(MISSING_PHOTOS, line)
-            for photo in photos:
+            for photo in [photo for photo in photos if photo.path.is_relative_to(file.path.parent)] or photos:
                 if splits.setdefault(photo, split) != split:
                     cause = f"lists {line}, which is also in the {splits[photo]} list"
                     raise InputError(file, cause, "Keep it in one.")

@@ -55,6 +55,7 @@ class Source:
     classes: tuple[str, ...] = ()  # only where the builder names none
     class_ids: dict[str, str] = field(default_factory=dict)  # the source's own id for each of those classes
     origin: Origin = "real"
+    doubtful_split: str | None = None  # a folder whose name alone, and only perhaps, makes it the held-out split
 
 
 def objects_from(rows: Sequence[tuple[Box, int, bool]]) -> Objects:

@@ -69,7 +69,7 @@ class RawTree:
         self.roots = roots
         self._open_zips = ExitStack()
         self.left_out: list[tuple[str, str]] = []  # each kind of exclusion, with a path inside the download
-        loose = [file for root in roots for file in self._loose_files(root)]
+        loose = [file for root, name in _top_names(roots).items() for file in self._loose_files(root, name)]
         files = [file for file in loose if file.path.suffix.lower() != ".zip"]
         unpacked, seen_zips = _Unpacked(files), set()
         for archive in sorted(set(loose) - set(files), key=lambda file: file.path):
@@ -108,17 +108,17 @@ class RawTree:
     def photos(self) -> list[RawFile]:
         return [file for file in self.files if file.is_photo]
 
-    def _loose_files(self, root: Path) -> list[RawFile]:
+    def _loose_files(self, root: Path, name: str) -> list[RawFile]:
         """An export that lies among the user's photos is a copy of them, and is not read."""
         if not root.exists():
             raise InputError(root, "does not exist", "Pass the download's folder or zip file as --raw.")
-        top = PurePosixPath(plain_path(root.resolve().name) or "raw")
+        top = PurePosixPath(plain_path(name) or "raw")
         if root.is_file():
             if root.suffix.lower() != ".zip":
                 raise InputError(root, "is neither a folder nor a zip file", "Pass the folder that holds it as --raw.")
             return [RawFile(top, root.stat().st_size, root)]
         files, exports = [], set()
-        for path in _walk(root):
+        for path in walk(root):
             inside = plain_path(path.relative_to(root).as_posix())
             if path.name == EXPORT_MARK_FILE:
                 exports.add(PurePosixPath(top, inside).parent)
@@ -148,6 +148,19 @@ class RawTree:
                 self.left_out.append(("Zips inside a zip, not opened", f"{archive.path.name}/{name}"))
             if not info.is_dir() and name.parts and not any(map(_JUNK.fullmatch, name.parts)):
                 yield name, RawFile(folder / name, info.file_size, archive.on_disk, (zipped, info))
+
+
+def _top_names(roots: Sequence[Path]) -> dict[Path, str]:
+    """Each root once. `a/films` and `b/films` become `a-films` and `b-films`, lest they be read as one folder."""
+    distinct = {root.resolve(): root for root in roots}
+    alike = defaultdict(list)
+    for path in distinct:
+        alike[path.name.casefold().removesuffix(".zip")].append(path)
+    return {
+        distinct[path]: "-".join(path.relative_to(os.path.commonpath([each.parent for each in paths])).parts)
+        for paths in alike.values()
+        for path in paths
+    }
 
 
 def _member_name(info: ZipInfo) -> str:
@@ -198,7 +211,7 @@ class _Unpacked:
         return path in self._by_path and self._by_path[path].size == member.size
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def walk(root: Path) -> Iterator[Path]:
     """Follows links, enters each folder once, and passes over built datasets."""
     visited = set()
     for folder, subfolders, names in os.walk(root, followlinks=True, onerror=_raise):

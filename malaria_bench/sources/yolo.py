@@ -37,7 +37,7 @@ class _DataYaml(msgspec.Struct):
 
 def read(tree: RawTree, builder: Builder) -> Source:
     settings = _read_settings(tree)
-    lists = {file: _names(each, file) for file, each in settings.items() if each.names} or class_lists(tree)
+    lists = {file: _names(each, file) for file, each in settings.items() if each.names} | class_lists(tree)
     places = _places(next(iter(settings.values()), _DataYaml()))
     main = next(iter(lists.values()), [])
     classes, by_folder = list(main), {file.path.parent: names for file, names in reversed(lists.items())}

@@ -176,3 +176,70 @@ def test_different_photos_of_one_name_can_share_a_split(folders):
         made.save(f"raw/{folder}/images/p00_0.jpg", made.film(seed=seed))
     fields = made.fields_of(build("own", "raw", format="coco", resplit=True))
     assert [field.file_name for field in fields] == [f"{folder}/images/p00_0.jpg" for folder in folders]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_two_raw_folders_of_one_name_keep_their_own_class_lists(packed):
+    lay_out("one/films/a", "two/films/b")
+    made.write("raw/one/films/classes.txt", "parasite\nwbc\n")
+    made.write("raw/two/films/classes.txt", "wbc\nparasite\n")
+    roots = ["raw/one/films", "raw/two/films"]
+    roots = [shutil.make_archive(root, "zip", root) for root in roots] if packed else roots
+    build("own", [*roots, roots[0]], format="yolo")
+    assert [field.objects.categories.tolist() for field in made.fields_of()] == [[1, 1, 2], [2, 2, 1]]
+
+
+def test_a_class_list_that_is_nearer_than_the_yaml_file_is_followed():
+    lay_out("a", "tuesday/b")
+    made.write("raw/data.yaml", "names: [parasite, wbc]")
+    made.write("raw/classes.txt", "dog\ncat\n")
+    made.write("raw/tuesday/classes.txt", "wbc\nparasite\n")
+    assert build("own", "raw", format="yolo").manifest.classes == ("parasite", "wbc")
+    assert [field.objects.categories.tolist() for field in made.fields_of()] == [[1, 1, 2], [2, 2, 1]]
+
+
+def test_a_labelling_tool_s_train_list_in_a_test_folder_lists_test_photos():
+    lay_out("train/obj_train_data/1", "train/obj_train_data/2", "test/obj_train_data/1")
+    made.write("raw/train/train.txt", "data/obj_train_data/1.jpg\ndata/obj_train_data/2.jpg\n")
+    made.write("raw/test/train.txt", "data/obj_train_data/1.jpg\n")
+    assert stems_by_split(build("own", "raw", format="yolo")) == {"train": ["1", "2"], "test": ["1"]}
+
+
+def test_a_labelling_tool_s_train_file_in_a_test_folder_holds_test_photos():
+    for first, split in enumerate(("train", "test")):
+        made.coco(f"raw/{split}", samples=1, fields=1, first=first, file="annotations/instances_Train.json")
+    assert stems_by_split(build("own", "raw", format="coco")) == {"train": ["p00_0"], "test": ["p01_0"]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("train: train\nval: test\ntest: holdout", {"train": ["a"], "validation": ["b"], "test": ["c"]}),
+        ("train: raw\ntest: test", {"train": ["a", "c"], "test": ["b"]}),
+    ],
+)
+def test_the_yaml_file_outranks_a_folder_s_name(settings, expected):
+    lay_out("train/a", "test/b", "holdout/c")
+    made.write("raw/data.yaml", settings)
+    found = stems_by_split(build("own", "raw", format="yolo"))
+    assert {split: sorted(stems) for split, stems in found.items()} == expected
+
+
+@pytest.mark.parametrize("format", ["yolo", "coco"])
+def test_a_folder_that_only_mentions_a_test_is_not_taken_for_the_test_split(format):
+    for first, folder in enumerate(("RDT test positive", "controls")):
+        made.coco(f"raw/{folder}", samples=1, fields=1, first=first)
+        made.write(f"raw/{folder}/images/p0{first}_0.txt", made.yolo_text())
+    with pytest.raises(InputError, match=r"'RDT test positive' that may be .* --resplit"):
+        build("own", "raw", format=format)
+    assert len(made.fields_of(build("own", "raw", format=format, resplit=True))) == 2
+    Path("raw/RDT test positive").rename("raw/Test set")
+    assert stems_by_split(build("own", "raw", format=format)) == {"train": ["p01_0"], "test": ["p00_0"]}
+
+
+@pytest.mark.parametrize(("rows", "samples"), [("p1,1\n", ["P1", "P1"]), ("p1,1\nP1,1\n", ["P1", "p1"])])
+def test_letter_case_does_not_make_two_patients_unless_both_have_a_diagnosis(rows, samples):
+    lay_out("P1_a", "p1_b")
+    made.write("raw/samples.csv", f"sample_id,label\n{rows}")
+    fields = made.fields_of(build("own", "raw", format="yolo", patient="^([^_]+)_"))
+    assert [(field.sample_id, field.label) for field in fields] == [(sample, 1) for sample in samples]

@@ -107,6 +107,13 @@ def clinic():
     return save("truth.json", truth)
 
 
+def test_diagnoses_are_found_though_a_spreadsheet_has_changed_their_ids():
+    save("samples.csv", "sample_id,label\n98,1\n99,0\n100,0\nAB,1\n")
+    truth = truth_of([grid(1)] * 4, sample_id=["098", "099", "100", "ab"])
+    rows = [row(image, [1, 1, 9, 9], score) for image, score in enumerate([0.9, 0.8, 0.1, 0.5], 1)]
+    assert report_of(truth, rows)["clinical"]["auc"] == 3 / 4
+
+
 def test_clinical_measures_from_boxes(clinic):
     parasites = found(1, 5) + found(2, 1, 0.4) + found(3, 2, 0.7) + found(5, 2, 0.7) + found(6, 1, 0.6)
     white_cells = found(1, 2, category=2, start=9) + found(3, 3, category=2, start=2) + found(4, 1, 1.0, 2)

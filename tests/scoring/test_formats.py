@@ -182,6 +182,17 @@ def test_ids_that_are_not_1_to_k_are_the_files_own():
     assert (per_class["schizont"]["ap"], per_class["ring"]["ap"]) == (1, 0)
 
 
+@pytest.mark.parametrize("heading", ["malaria", "parasite"])
+def test_roboflow_s_heading_is_no_class(heading):
+    truth = truth_of([[(1, BOX)]])
+    truth["categories"][0]["supercategory"] = heading
+    truth["categories"].append({"id": 0, "name": heading, "supercategory": "none"})
+    Path("yolo").mkdir()
+    save("yolo/f1.txt", f"0 {75 / 1000} {67 / 800} {30 / 1000} {24 / 800} 0.9")
+    for report in (report_of(truth, [row(1, BOX)]), evaluate("yolo", save("truth.json", truth))):
+        assert (report["ap50"], list(report["per_class"])) == (1, ["parasite"])
+
+
 def one_class_as(column, value, suffix):
     frame = pd.DataFrame([{"image_id": 1, column: value, "bbox": BOX, "score": 0.9}])
     savers = {".json": partial(frame.to_json, orient="records"), ".csv": frame.to_csv, ".parquet": frame.to_parquet}
