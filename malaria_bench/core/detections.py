@@ -1,5 +1,6 @@
 """A detector's output, and the record of where it came from."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,6 @@ import msgspec
 import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats, Ints
-from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_stored, write_json
 from malaria_bench.core.labels import Origin
 
@@ -73,7 +73,13 @@ class Sidecar(msgspec.Struct, frozen=True, kw_only=True):
     sample_scores: dict[str, float] = {}
     predicted_on: DataUsed | None = None
     provenance: Provenance | None = None
-    unfinished: bool = False  # stands in for the record while `predict` replaces the boxes
+    rows: int | None = None  # with the next, tells this record's boxes from others, however the file is saved again
+    score_sum: float = 0
+
+    def describes(self, scores: Floats) -> bool:
+        return self.rows is None or (
+            self.rows == len(scores) and math.isclose(self.score_sum, scores.sum(), rel_tol=1e-6)
+        )
 
 
 def sidecar_path(submission: Path) -> Path:
@@ -82,10 +88,7 @@ def sidecar_path(submission: Path) -> Path:
 
 def read_sidecar(submission: Path) -> Sidecar:
     path = sidecar_path(submission)
-    sidecar = read_stored(path, Sidecar, SIDECAR_VERSION) if path.exists() else Sidecar()
-    if sidecar.unfinished:
-        raise InputError(submission, "is from a `predict` that did not finish", "Run that command again.")
-    return sidecar
+    return read_stored(path, Sidecar, SIDECAR_VERSION) if path.exists() else Sidecar()
 
 
 def write_sidecar(submission: Path, sidecar: Sidecar) -> None:

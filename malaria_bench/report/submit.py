@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from malaria_bench.core.arguments import with_plain_numbers
 from malaria_bench.core.detections import NO_DETECTIONS, Detections, read_sidecar
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, one_or_many, write_bytes
@@ -22,10 +23,12 @@ from malaria_bench.report.scores import scores_of
 from malaria_bench.report.statement import Settings, Words, as_settings, combine, words
 from malaria_bench.report.tables import interval_cell, number_cell
 from malaria_bench.report.truths import keep_labels
+from malaria_bench.scoring.coco_truth import is_coco_file
 from malaria_bench.scoring.evaluate import score_file
 from malaria_bench.scoring.truth import Truth
 
 
+@with_plain_numbers
 def submit(
     submission: PathLike,
     data: PathLike,
@@ -57,7 +60,7 @@ def submit(
     path = Path(submission).absolute()
     if not path.exists():
         raise InputError(submission, "does not exist", "Check the path.")
-    if str(data).lower().endswith((".json", ".json.gz")):
+    if is_coco_file(data):
         fix = "Run `malaria-bench build NAME --raw DIR --format coco`, and pass --data NAME."
         raise InputError(data, "has no fingerprint for an entry to record", fix)
     sidecar = read_sidecar(path)

@@ -17,7 +17,6 @@ from malaria_bench.scoring.truth import Truth
 class Counts:
     """True and predicted parasites, for each annotated field or each sample that has one."""
 
-    names: list[str]
     true: Ints
     predicted: Ints
 

@@ -13,7 +13,7 @@ from malaria_bench.core.files import PathLike
 from malaria_bench.formats.renames import Renames, parse_renames
 from malaria_bench.formats.submissions import read_submission
 from malaria_bench.formats.submissions.rows import Keys, SampleRows
-from malaria_bench.scoring.coco_truth import read_coco_truth
+from malaria_bench.scoring.coco_truth import is_coco_file, read_coco_truth
 from malaria_bench.scoring.intervals import Intervals
 from malaria_bench.scoring.result import Scored
 from malaria_bench.scoring.scorer import score
@@ -49,7 +49,7 @@ def open_truth(
     data: PathLike, split: str = "test", root: PathLike | None = None, white_cells: str | Sequence[str] = ()
 ) -> Truth:
     """A split of a built dataset, or a plain COCO file."""
-    if str(data).lower().endswith((".json", ".json.gz")):
+    if is_coco_file(data):
         truth = read_coco_truth(Path(data))
     else:
         from malaria_bench.data.store import open_dataset  # pyarrow takes a tenth of a second to import
@@ -81,7 +81,7 @@ def score_file(
     path = path if path.name else path.resolve()
     sidecar = read_sidecar(path)
     warnings = _check_predicted_on(path, sidecar, truth)
-    accepted = _accept(path, truth, parse_renames(classes) if classes else {}, ignore_unknown_images)
+    accepted = _accept(path, sidecar, truth, parse_renames(classes) if classes else {}, ignore_unknown_images)
     source = "given"
     if threshold is None:
         threshold, source = _stored_threshold(sidecar, truth, warnings)
@@ -93,11 +93,14 @@ def score_file(
     scored.report["count"]["threshold_source"] = source
     scored.report["submission"] |= {"ignored_rows": accepted.ignored_rows, "ignored_images": accepted.ignored_images}
     scored.report["warnings"] += warnings + accepted.warnings
-    return replace(scored, sidecar=sidecar)
+    return scored
 
 
-def _accept(path: Path, truth: Truth, renames: Mapping[str, str], ignore_unknown: bool) -> Accepted:
+def _accept(path: Path, sidecar: Sidecar, truth: Truth, renames: Mapping[str, str], ignore_unknown: bool) -> Accepted:
     rows = read_submission(path)
+    if not sidecar.describes(rows.scores):
+        fix = "If `predict` was cut short, run it again. If the boxes are your own, remove that file."
+        raise InputError(path, f"does not hold the boxes that {sidecar_path(path).name} was written for", fix)
     if isinstance(rows, SampleRows):
         return accept_sample_scores(path, rows, truth, ignore_unknown)
     return accept_boxes(path, rows, truth, renames, ignore_unknown_images=ignore_unknown)

@@ -1,13 +1,13 @@
 """A scored submission: the report, and what lies behind it for plots and comparisons."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats
-from malaria_bench.core.detections import Detections, Sidecar
+from malaria_bench.core.detections import Detections
 from malaria_bench.scoring.counts import Counts
 from malaria_bench.scoring.errors import Outcome, Outcomes
 from malaria_bench.scoring.overlaps import Placed
@@ -33,10 +33,8 @@ class Scored:
     threshold: float
     sample_scores: dict[str, float]  # as submitted
     field_counts: Counts
-    sample_counts: Counts
     counted: Placed  # the scored detections that reach the threshold, best first
     outcomes: Outcomes
-    sidecar: Sidecar = field(default_factory=Sidecar)
 
     @property
     def roc(self) -> tuple[Floats, Floats] | None:

@@ -83,7 +83,6 @@ def score(
         threshold=threshold,
         sample_scores=dict(sample_scores or {}),
         field_counts=field_counts,
-        sample_counts=sample_counts,
         counted=found[boxes.counted],
         outcomes=boxes.outcomes,
     )
@@ -99,10 +98,8 @@ def _check_settings(threshold: float, radius: float | None) -> None:
 def _counts(truth: Truth, predicted: Ints, has_boxes: Flags) -> tuple[Counts, Counts]:
     """Per annotated field, and summed over those of each sample."""
     true, annotated = truth.count_per_field(truth.is_parasite), truth.annotated
-    fields = [field.file_name for field in truth.fields if field.annotated]
-    samples = [truth.samples[place] for place in np.flatnonzero(has_boxes)]
     sums = (truth.sum_per_sample(counts * annotated)[has_boxes] for counts in (true, predicted))
-    return Counts(fields, true[annotated], predicted[annotated]), Counts(samples, *sums)
+    return Counts(true[annotated], predicted[annotated]), Counts(*sums)
 
 
 def _highest_scores(found: Placed, scores: Floats, truth: Truth) -> Floats:

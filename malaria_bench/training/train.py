@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from malaria_bench import __version__
+from malaria_bench.core.arguments import with_plain_numbers
 from malaria_bench.core.detections import Provenance
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, one_or_many
@@ -34,6 +35,7 @@ from malaria_bench.training.target_scale import with_target
 from malaria_bench.training.threshold import TIME_SHARE, fit_count_threshold
 
 
+@with_plain_numbers
 def train(
     recipe: PathLike,
     data: PathLike | Sequence[PathLike],

@@ -143,8 +143,8 @@ def test_killed_at_any_moment_predictions_score_as_the_old_or_the_new_or_are_ref
     def scored():
         try:
             report = malaria_bench.evaluate(name, "m5", root=m5_root)
-        except malaria_bench.InputError as error:
-            return "did not finish" in str(error) and "refused"
+        except malaria_bench.InputError:
+            return "refused"
         return report["submission"]["detections"], report["count"]["threshold"]
 
     seen = set()

@@ -4,6 +4,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -196,3 +197,9 @@ def test_an_entry_from_a_later_release_asks_for_an_upgrade(cli):
     folder = malaria_bench.submit(own_run(), "films")
     (folder / "entry.json").write_text(json.dumps(record(folder) | {"format_version": 2}))
     assert "Upgrade" in cli("leaderboard", code=2).err
+
+
+def test_numpy_s_numbers_can_be_stated():
+    stated = {"method": "mine", "trained_on": "films", "supervision": "boxes", "settings": {"rate": np.float32(0.5)}}
+    entry = record(malaria_bench.submit(predictions(), "films", budget=np.int64(25), seed=np.int8(7), **stated))
+    assert [entry["provenance"][key] for key in ("budget", "seed", "settings")] == [25, 7, {"rate": 0.5}]

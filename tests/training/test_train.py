@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 import malaria_bench
@@ -49,6 +50,12 @@ def test_epochs_count_passes_over_the_photos(root):
     run = malaria_bench.train("vanilla", "thick", "run", settings=settings, root=root)
     photos = sum(field.annotated for field in open_dataset("thick", root).split("train").fields)
     assert json.loads((run / "log.jsonl").read_text().splitlines()[0])["step"] == math.ceil(2 * photos / QUICK["batch"])
+
+
+def test_numpy_s_numbers_give_the_run_that_python_s_do(quick_train):
+    plain = quick_train("a", seed=2, budget=50, settings={"learning_rate": 0.5**10, "whole_view": (96, 64)})
+    settings = {"learning_rate": np.float64(0.5**10), "whole_view": np.array([96, 64])}
+    assert weights(quick_train("b", seed=np.int64(2), budget=np.int32(50), settings=settings)) == weights(plain)
 
 
 def test_the_seed_alone_decides_the_weights(quick_train):

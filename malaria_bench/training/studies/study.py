@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from malaria_bench.core.arguments import with_plain_numbers
 from malaria_bench.core.catalog import find_toml
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, one_or_many
@@ -32,6 +33,7 @@ from malaria_bench.training.studies.slurm.work import work_for
 from malaria_bench.training.studies.task import Task, Workplace
 
 
+@with_plain_numbers
 def study(
     study: PathLike,
     *,
