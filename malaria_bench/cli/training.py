@@ -72,7 +72,7 @@ def predict(
     from malaria_bench.training.loose_photos import counts_path, overlays_path
     from malaria_bench.training.predict import predict
 
-    out = predict(
+    predict(
         run,
         images or (),
         out=out,

@@ -52,7 +52,7 @@ def tree(
     ] = "best",
     method: Method = "sift",
     corrections: Corrections = None,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Regions at a time. Default: one for each core.")] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Regions at a time. Default: one a core, up to 16.")] = None,
 ) -> None:
     """Derive five views' boxes from HCM 1000x, for every region of a six-view tree."""
     from malaria_bench.transfer.summary import sentences

@@ -23,7 +23,7 @@ from malaria_bench.formats.orientation import turn_upright, upright_size
 
 Pixels = NDArray[np.uint8]
 
-PHOTO_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+PHOTO_SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 65_500  # the most that a JPEG can have
 

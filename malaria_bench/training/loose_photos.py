@@ -10,11 +10,13 @@ from malaria_bench.core.detections import Sidecar
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike, write_bytes
 from malaria_bench.core.labels import Classes, Field
-from malaria_bench.core.progress import track
+from malaria_bench.core.progress import note, track
+from malaria_bench.formats.escaping import plain
 from malaria_bench.formats.names import export_stems
 from malaria_bench.formats.overlay import category_colours, draw_boxes
 from malaria_bench.formats.photos import PHOTO_SUFFIXES, encode, photo_size, read_photo
 from malaria_bench.formats.tables import format_table
+from malaria_bench.sources.tree import walk
 from malaria_bench.training.finder import Boxes
 from malaria_bench.training.prediction_files import write_predictions
 from malaria_bench.training.processes import on_leader, shared_out
@@ -23,6 +25,7 @@ from malaria_bench.training.sizing import Photo, ScaledFinder
 from malaria_bench.training.split_prediction import gather
 
 _OVERLAYS = ".overlays"
+_UNREAD_SUFFIXES = (".avif", ".dng", ".gif", ".heic", ".heif", ".jp2", ".jxl")
 
 
 def counts_path(out: Path) -> Path:
@@ -37,20 +40,21 @@ def find_photos(given: Sequence[PathLike], out: Path) -> list[Path]:
     """The files named, and the photos at any depth in the folders named, each once."""
     paths: dict[Path, Path] = {}
     for each in map(Path, given):
-        found = (
-            sorted(path for path in each.rglob("*") if _is_photo(path.relative_to(each))) if each.is_dir() else [each]
-        )
-        if not found:
-            raise InputError(each, "holds no photos", f"Photos end in {', '.join(PHOTO_SUFFIXES)}.")
-        paths |= {path.resolve(): path for path in found}
+        paths |= {path.resolve(): path for path in (_photos_in(each) if each.is_dir() else [each])}
     if any(path.parent == overlays_path(out).resolve() for path in paths):
         raise InputError(overlays_path(out), "holds photos that were given as input", "Choose another --out.")
     return list(paths.values())
 
 
-def _is_photo(path: Path) -> bool:
-    unwanted = any(part.startswith(".") or part.endswith(_OVERLAYS) for part in path.parts)
-    return path.suffix.lower() in PHOTO_SUFFIXES and not unwanted
+def _photos_in(folder: Path) -> list[Path]:
+    files = sorted(path for path in walk(folder) if not path.relative_to(folder).parent.name.endswith(_OVERLAYS))
+    photos = [path for path in files if path.suffix.lower() in PHOTO_SUFFIXES]
+    known = f"Photos end in {', '.join(PHOTO_SUFFIXES)}."
+    if not photos:
+        raise InputError(folder, "holds no photos", known)
+    if others := [path for path in files if path.suffix.lower() in _UNREAD_SUFFIXES]:
+        note(plain(f"Pictures that cannot be read are left out: {len(others):,}, such as {others[0]}. {known}"))
+    return photos
 
 
 def predict_loose(
@@ -62,7 +66,7 @@ def predict_loose(
         Field(image_id=number, file_name=path.as_posix(), width=photo.width, height=photo.height, sample_id="")
         for number, (path, photo) in enumerate(zip(paths, photos, strict=True), 1)
     ]
-    _write(out, paths, fields, finder.find_all(photos, (), object_size), finder.classes, sidecar)
+    _write(out, paths, fields, finder.find_all(photos, object_size), finder.classes, sidecar)
 
 
 @on_leader

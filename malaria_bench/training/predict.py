@@ -52,7 +52,8 @@ def predict(
     if object_size is not None and not (math.isfinite(object_size) and object_size >= 1):
         raise InputError(f"--object-size {object_size}", "is not a size", "Give a parasite's width in pixels.")
     out, stored = Path(out), find_run(run)
-    out = out if out.name not in ("", "..") else out.resolve()
+    if Path.cwd().is_relative_to(out.resolve()):
+        raise InputError(f"--out {out}", "would replace the current folder", "Name a file, or a new folder for YOLO.")
     submission_format(out)
     record = stored.read_finished()
     if out.resolve() in (stored.record_file.resolve(), stored.log_file.resolve()):

@@ -48,8 +48,8 @@ class ScaledFinder:
     def find(self, photo: Photo, object_size: float) -> Boxes:
         return self._find_in(photo, photo.load(self.shape(photo, object_size)))
 
-    def find_all(self, photos: Sequence[Photo], cameras: Sequence[Camera], stated: float | None) -> list[Boxes]:
-        return self.find_each(photos, self.object_sizes(photos, cameras, stated))
+    def find_all(self, photos: Sequence[Photo], stated: float | None) -> list[Boxes]:
+        return self.find_each(photos, self.object_sizes(photos, (), stated))
 
     def find_each(self, photos: Sequence[Photo], sizes: Sequence[float]) -> list[Boxes]:
         def find_own(own: Sequence[tuple[Photo, float]]) -> list[Boxes]:

@@ -132,3 +132,27 @@ def test_bad_input_leaves_earlier_output_intact(trained, photos, cli, tmp_path):
     ]:
         assert cause in cli("predict", *arguments, "--out=found.json", code=2).err
     assert [path.read_text() for path in tmp_path.glob("found*")] == ["earlier"]
+
+
+def test_a_run_s_record_is_not_applied_to_other_boxes(trained, root):
+    out = malaria_bench.predict(trained, data="thick", out="found.json", root=root)
+    report, rows = malaria_bench.evaluate(out, "thick", root=root), json.loads(out.read_text())
+    out.write_text(json.dumps(rows[::-1], indent=2))
+    assert malaria_bench.evaluate(out, "thick", root=root) == report
+    for others in (rows[1:], [row | {"score": 0.9} for row in rows]):
+        out.write_text(json.dumps(others))
+        for operation in (malaria_bench.evaluate, malaria_bench.submit):
+            with pytest.raises(malaria_bench.InputError, match=r"does not hold the boxes that found\.json\.meta\.json"):
+                operation(out, data="thick", root=root)
+
+
+def test_linked_folders_are_followed_and_unreadable_pictures_named(trained, cli, tmp_path):
+    for name in ("films/a.jfif", "elsewhere/b.jpg", "films/c.HEIC"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (64, 64), "white").save(name, "JPEG")
+    (tmp_path / "films/linked").symlink_to(tmp_path / "elsewhere")
+    outcome = cli("predict", trained, "films", "--out=found.csv", "--object-size=14")
+    counted = [row["file_name"] for row in csv.DictReader(outcome.out.splitlines())]
+    assert counted == ["films/a.jfif", "films/linked/b.jpg"]
+    assert "c.HEIC" in outcome.err
+    assert "current folder" in cli("predict", trained, "films", "--out=.", code=2).err
