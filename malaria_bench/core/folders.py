@@ -1,5 +1,6 @@
 """Output folders: whether one may be written to, and filling it aside so that it changes only once all is written."""
 
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -32,6 +33,8 @@ def scratch_folder(path: Path, rescue: Callable[[Path], None] = lambda _: None) 
     """
     scratch = path.with_name(SCRATCH_PREFIX + path.name)
     path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() and not os.access(path.parent, os.W_OK):
+        raise InputError(path, "is first filled in its parent folder, which is read-only", "Choose a folder inside it.")
     with exclusive(path.with_name(f".{path.name}.lock"), f"Waiting for another command that writes {path}."):
         if scratch.exists():
             rescue(scratch)

@@ -200,3 +200,12 @@ def test_a_report_that_the_output_cannot_encode_is_still_printed(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     outcome = made.python(RUN_COMMAND, *OWN, "--classes", "wbc,parasite")
     assert (outcome.returncode, "2 (parasite)" in outcome.stdout) == (0, True)
+
+
+def test_a_folder_whose_parent_is_read_only_is_refused_with_the_cause(cli, monkeypatch):
+    made.coco(samples=2)
+    build("own", "raw", format="coco")
+    Path("shared/mine").mkdir(parents=True)
+    monkeypatch.setattr("os.access", lambda path, _: Path(path).name != "shared")  # root may write anywhere
+    assert "parent folder, which is read-only" in cli("export", "own", "--format=coco", "--out=shared/mine", code=2).err
+    cli("export", "own", "--format=coco", "--out=shared/mine/coco")

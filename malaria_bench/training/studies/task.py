@@ -101,5 +101,6 @@ def _enter(task: Task, data: str, used: DataUsed) -> None:
     if not (submission.exists() and read_sidecar(submission).provenance):
         if not (task.run.weights_file.exists() and task.run.read().finished):
             task.train_into(task.run.folder)
+        task.run.tidy()  # after a kill at the very end of training
         predict(task.run.folder, data=data, split=used.split, out=submission, root=place.root, plugins=place.plugins)
     submit(submission, data, leaderboard=place.leaderboard, root=place.root, replace=place.replace)

@@ -19,6 +19,8 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.training.studies.task import Task, carry_out
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+# Ctrl-C ends a worker without a word, even while it imports torch.
+_START = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL); import {module}; {module}.serve({slot})"
 
 
 class Order(msgspec.Struct, frozen=True):
@@ -93,7 +95,7 @@ class Worker:
     def _start(self) -> subprocess.Popen[bytes]:
         shares = dict.fromkeys(THREAD_VARIABLES, self._threads)
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(self._slot)],
+            [sys.executable, "-P", "-c", _START.format(module=__name__, slot=self._slot)],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -107,7 +109,7 @@ def _listen(orders: SimpleQueue[Order]) -> None:
     os._exit(0)  # the study has gone, and a run resumes from its checkpoint
 
 
-def _serve(slot: int) -> None:
+def serve(slot: int) -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whatever a method prints is no reply
     if torch.cuda.is_available():
@@ -116,10 +118,3 @@ def _serve(slot: int) -> None:
     threading.Thread(target=_listen, args=[orders], daemon=True).start()
     while True:
         replies.write(msgspec.json.encode(attempt(orders.get())) + b"\n")
-
-
-if __name__ == "__main__":
-    try:
-        _serve(int(sys.argv[1]))
-    except KeyboardInterrupt:
-        os._exit(130)
