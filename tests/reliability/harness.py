@@ -66,7 +66,7 @@ class Child:
 
     def _work(self, steps):
         os.setsid()  # so that a kill takes its workers too, and nothing else
-        signal.signal(signal.SIGALRM, lambda *_: die())
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)  # a handler of Python's would never run while C code hangs
         signal.alarm(_HUNG_SECONDS)
         for number, stream in enumerate(self._streams, 1):
             os.dup2(stream.fileno(), number)
@@ -85,6 +85,9 @@ class Child:
 
     def wait(self):
         code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        if code == -signal.SIGALRM:
+            with suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
         texts = []
         for stream in self._streams:
             with stream:

@@ -102,6 +102,7 @@ def test_strong_weak_reverses_both_heads_and_its_context_leaves_the_backbone_alo
 
 
 def test_strong_weak_learns_from_one_small_tile_in_bfloat16():
+    torch.manual_seed(0)
     heads = StrongWeakHeads({4: 3, 16: 5}, full_size=False)
     with torch.autocast("cpu"):
         _, whole = heads({4: torch.randn(1, 3, 8, 8), 16: torch.randn(1, 5, 2, 2)})

@@ -61,7 +61,8 @@ def test_budgets_share_the_weak_stages_and_fine_tune_only_the_heads(train, capsy
     capsys.readouterr()
     tuned = train("milca", "tuned", settings=settings, budget=50, draw=2)
     assert capsys.readouterr().err.count("Reusing") == len(stage_folders(tuned)) == 5
-    assert record(tuned)["provenance"]["train_seconds"] >= record(weak)["provenance"]["train_seconds"] - 0.5
+    ended = max(json.loads((folder / "stage.json").read_text())["ended"] for folder in stage_folders(weak).values())
+    assert record(tuned)["provenance"]["train_seconds"] >= round(ended, 1) > 0
     assert record(weak)["provenance"]["supervision"] == ["diagnoses"]
     assert record(weak)["scale"]["cameras"][0]["object_size"] == 30
 

@@ -40,7 +40,7 @@ def test_decisions_made_on_the_page_come_back_as_annotations(cli, tree, tmp_path
         page.execute_script("arguments[0].click()", cards[2].find_element("css selector", "[value=accept]"))
         assert page.find_element("id", "count").text == "3 of 15 decided"
         page.find_element("id", "save").click()
-        WebDriverWait(page, 60).until(lambda _: Path("corrections.json").exists())
+        WebDriverWait(page, 60).until(lambda _: any(map(Path.read_bytes, Path().glob("corrections.json"))))
 
     cli("transfer", "tree", tree, "--out", "out", "--corrections", "corrections.json")
     fields = json.loads(Path("out/transfer.json").read_text())["fields"]
