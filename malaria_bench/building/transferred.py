@@ -5,11 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from malaria_bench.core.files import PathLike
 from malaria_bench.core.folders import staged_entries
-from malaria_bench.core.labels import Objects
+from malaria_bench.core.labels import Objects, joined_objects
 from malaria_bench.sources.records import RawField, Source
 from malaria_bench.transfer.boxes import unseen_regions
 from malaria_bench.transfer.chain import PAPER_CHAIN, Route
@@ -31,7 +29,7 @@ def _derived(field: RawField, outcome: Outcome | None, classes: int) -> RawField
         return replace(field, annotated=False, objects=Objects())
     if outcome.corrected is None and outcome.source and isinstance(outcome.route, Route):
         unseen = unseen_regions(outcome.route.matrix, outcome.source.size, outcome.view.size, classes)
-        objects = Objects(*map(np.concatenate, zip(vars(objects).values(), vars(unseen).values(), strict=True)))
+        objects = joined_objects(objects, unseen)
     return replace(field, annotated=True, objects=objects, box_source=outcome.box_source or "")
 
 

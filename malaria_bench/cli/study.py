@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from malaria_bench.cli.options import Root
+from malaria_bench.cli.options import Plugins, Root
 
 commands = typer.Typer()
 
@@ -47,9 +47,7 @@ def study(
     wait: Annotated[bool, Option(help="Wait for Slurm's jobs, and then make the tables.")] = True,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs and the missing datasets, and stop.")] = False,
     replace: Annotated[bool, Option("--replace", help="Overwrite other entries for the same runs.")] = False,
-    plugins: Annotated[
-        list[Path] | None, Option("--plugin", help="A Python file with your own detector or method. Repeats.")
-    ] = None,
+    plugins: Plugins = None,
     root: Root = None,
 ) -> None:
     """Run a grid, submit its results, and make its tables and figures.

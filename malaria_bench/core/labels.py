@@ -1,11 +1,13 @@
 """What is known of fields, without their pixels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats, Ints
+from malaria_bench.core.errors import InputError, suggest
 
 WHITE_CELL = "wbc"
 Origin = Literal["real", "simulated", "synthetic"]
@@ -24,6 +26,21 @@ class Objects:
 
     def __getitem__(self, keep: Flags | Ints) -> "Objects":
         return Objects(self.boxes[keep], self.categories[keep], self.crowd[keep])
+
+
+def joined_objects(*every: Objects) -> Objects:
+    return Objects(
+        *map(np.concatenate, zip(*((each.boxes, each.categories, each.crowd) for each in every), strict=True))
+    )
+
+
+def categories_of(labels: Sequence[str], names: Sequence[str], where: object) -> list[int]:
+    """In any letter case."""
+    known = [name.casefold() for name in names]
+    for label in labels:
+        if label.casefold() not in known:
+            raise InputError(where, f"has the unknown class {label!r}", suggest(label, names))
+    return [known.index(label.casefold()) + 1 for label in labels]
 
 
 @dataclass(frozen=True, kw_only=True)

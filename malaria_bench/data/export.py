@@ -23,7 +23,7 @@ from malaria_bench.formats.photos import suffix_of
 from malaria_bench.formats.samples import FIELDS_FILE, SAMPLES_FILE
 from malaria_bench.formats.tables import format_table
 from malaria_bench.formats.voc import format_voc
-from malaria_bench.formats.yolo import format_yolo
+from malaria_bench.formats.yolo import format_yolo_labels
 
 _SHORT_NAMES = {"train": "train", "validation": "val", "test": "test"}
 Splits = dict[str, list[Field]]  # by short name; each field's `file_name` is its photo's path in the export
@@ -126,9 +126,7 @@ def _write_voc(folder: Path, splits: Splits, stored: StoredDataset) -> None:
 def _write_yolo(folder: Path, splits: Splits, stored: StoredDataset) -> None:
     for name, fields in splits.items():
         for field in (field for field in fields if field.annotated):
-            solid = field.objects[~field.objects.crowd]
-            text = format_yolo(solid.categories, solid.boxes, field.width, field.height)
-            write_bytes(folder / "labels" / name / f"{Path(field.file_name).stem}.txt", text.encode())
+            write_bytes(folder / "labels" / name / f"{Path(field.file_name).stem}.txt", format_yolo_labels(field))
     folders = {name: f"images/{name}" if splits.get(name) else None for name in _SHORT_NAMES.values()}
     settings = folders | {"nc": len(stored.classes.names), "names": dict(enumerate(stored.classes.names))}
     write_bytes(folder / "data.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())

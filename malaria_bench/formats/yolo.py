@@ -4,7 +4,10 @@ import numpy as np
 
 from malaria_bench.core.boxes import Floats, Ints, centres, from_centres
 from malaria_bench.core.errors import InputError
+from malaria_bench.core.labels import Field, Objects
 from malaria_bench.core.limits import MAX_COORDINATE, check_box_count
+
+_LARGEST_SHARE = 2  # a box may pass the edge, but not by a whole photo
 
 
 def parse_yolo(text: str, where: object, *, scored: bool = False) -> tuple[Ints, Floats, Floats]:
@@ -24,6 +27,14 @@ def parse_yolo(text: str, where: object, *, scored: bool = False) -> tuple[Ints,
         rows = np.array([_parse_line(line, f"{where}, line {number}", scored) for number, line in numbered])
     scores = rows[:, 5] if scored else np.ones(len(rows))
     return rows[:, 0].astype(np.int64) + 1, from_centres(rows[:, 1:3], rows[:, 3:5]), scores
+
+
+def parse_yolo_labels(text: str, where: object) -> Objects:
+    """One photo's true boxes, in shares of it."""
+    categories, shares, _ = parse_yolo(text, where)
+    if np.abs(shares).max(initial=0) > _LARGEST_SHARE:
+        raise InputError(where, "holds pixels, not shares", "Divide x and w by the width, and y and h by the height.")
+    return Objects(shares, categories, np.zeros(len(shares), bool))
 
 
 def _valid(rows: Floats) -> bool:
@@ -60,3 +71,9 @@ def format_yolo(categories: Ints, boxes: Floats, width: int, height: int, scores
     rows = shares if scores is None else np.column_stack([shares, scores])
     lines = (" ".join(f"{value:.10g}" for value in row) for row in rows.tolist())
     return "".join(f"{category - 1} {line}\n" for category, line in zip(categories.tolist(), lines, strict=True))
+
+
+def format_yolo_labels(field: Field) -> bytes:
+    """YOLO has no way to mark a crowd, so crowds are left out."""
+    solid = field.objects[~field.objects.crowd]
+    return format_yolo(solid.categories, solid.boxes, field.width, field.height).encode()

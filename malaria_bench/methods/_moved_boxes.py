@@ -11,10 +11,10 @@ import torch
 from malaria_bench.core.boxes import stretched
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_json, write_json
-from malaria_bench.core.labels import Objects
+from malaria_bench.core.labels import Objects, joined_objects
 from malaria_bench.core.progress import note, track
 from malaria_bench.formats.photos import Pixels
-from malaria_bench.training.examples import Example, joined_objects
+from malaria_bench.training.examples import Example
 from malaria_bench.training.job import Job
 from malaria_bench.training.processes import on_leader, shared_out
 from malaria_bench.training.working_photo import zoomed

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torchvision.ops import nms
 
 from malaria_bench.core.boxes import to_corners
-from malaria_bench.core.labels import Objects
+from malaria_bench.core.labels import Objects, joined_objects
 from malaria_bench.methods._mixed import Batch, Domain, MixedSettings, joined, source_domain
 from malaria_bench.models.detector import Detector
-from malaria_bench.training.examples import Example, joined_objects, of_one_class
+from malaria_bench.training.examples import Example, of_one_class
 from malaria_bench.training.finder import Boxes
 from malaria_bench.training.job import Job
 from malaria_bench.training.loop import blend, fit

@@ -4,7 +4,6 @@ import re
 
 import msgspec
 
-from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Origin
 from malaria_bench.data.builder import DRAWN_MARK_FILE, Builder, Config, Counts
 from malaria_bench.sources.tree import RawTree
@@ -22,10 +21,7 @@ def heed_drawn_mark(tree: RawTree, builder: Builder) -> Builder:
     file = tree.first(re.escape(DRAWN_MARK_FILE))
     if file is None:
         return builder
-    try:
-        mark = msgspec.json.decode(file.read_text(), type=DrawnMark)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(file, f"is not the expected JSON ({error})", "Draw the data again.") from error
+    mark = file.read_json(DrawnMark, "the expected JSON", "Draw the data again.")
     if mark.classes:
         builder = msgspec.structs.replace(
             builder, classes=mark.classes, white_cells=mark.white_cells, partly_labelled=mark.partly_labelled

@@ -130,11 +130,8 @@ def _film_fields(
 
 
 def _read_film(file: RawFile, findings: Findings) -> dict[str, list[_Region]]:
-    try:
-        film = msgspec.json.decode(file.read_text(), type=_FilmFile, strict=False)  # numbers may be strings
-    except (msgspec.DecodeError, RecursionError) as error:
-        fix = "Correct the file, or remove it to leave its film unannotated."
-        raise InputError(file, f"is not a film's list of `rois` ({error})", fix) from error
+    fix = "Correct the file, or remove it to leave its film unannotated."
+    film = file.read_json(_FilmFile, "a film's list of `rois`", fix)
     regions: dict[str, list[_Region]] = defaultdict(list)
     for entry in film.rois:
         name = PurePosixPath(entry.image_name.strip()).name

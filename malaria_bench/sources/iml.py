@@ -32,10 +32,7 @@ def read(tree: RawTree, builder: Builder) -> Source:
     annotations = tree.first(r"annotations\.json")
     if annotations is None:
         raise InputError(tree, "holds no annotations.json", "Pass the whole download as --raw, or add --download.")
-    try:
-        entries = msgspec.json.decode(annotations.read_text(), type=list[_Entry], strict=False)  # numbers are strings
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(annotations, f"is not IML's annotation file ({error})", "Download it again.") from error
+    entries = annotations.read_json(list[_Entry], "IML's annotation file", "Download it again.")
     photos = {photo.path.name.casefold(): photo for photo in tree.named(r"(IML_Malaria|images)/[^/]+\.jpe?g")}
     source = Source()
     for image_id, entry in enumerate(sorted(entries, key=lambda entry: entry.image_name), 1):

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from malaria_bench.core.errors import InputError, suggest
-from malaria_bench.core.labels import Objects
+from malaria_bench.core.errors import InputError
+from malaria_bench.core.labels import Objects, categories_of
 from malaria_bench.core.limits import MAX_RECORD_BYTES, LimitError
 from malaria_bench.data.builder import Builder
 from malaria_bench.formats.voc import parse_voc
@@ -84,10 +84,7 @@ def _objects(file: RawFile, builder: Builder, findings: Findings) -> Objects | N
     names = [name.casefold() for name in voc.names]
     if names != voc.names:
         findings.add("XML files with a class in other letter case, read in lower case", file)
-    for name in names:
-        if name not in builder.classes:
-            raise InputError(file, f"has the unknown class {name!r}", suggest(name, builder.classes))
-    categories = np.array([builder.classes.index(name) + 1 for name in names], np.int64)
+    categories = np.array(categories_of(names, builder.classes, file), np.int64)
     return Objects(voc.boxes, categories, np.zeros(len(names), bool))
 
 

@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import Self, TypeVar
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+import msgspec
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import as_text
@@ -18,6 +20,8 @@ from malaria_bench.core.limits import MAX_PHOTO_BYTES, MAX_RECORD_BYTES, check_d
 from malaria_bench.data.builder import EXPORT_MARK_FILE
 from malaria_bench.data.manifest import MANIFEST_FILE
 from malaria_bench.formats.photos import PHOTO_SUFFIXES
+
+T = TypeVar("T")
 
 _JUNK = re.compile(r"\..*|~\$.*|__macosx|thumbs\.db|desktop\.ini|.*-sheet\.png", re.IGNORECASE)
 _ZIP_NAME_IS_UTF8 = 0x800
@@ -60,6 +64,12 @@ class RawFile:
 
     def read_text(self, limit: int = MAX_RECORD_BYTES) -> str:
         return as_text(self.read_bytes(limit), self)
+
+    def read_json(self, shape: type[T], what: str, fix: str) -> T:
+        try:
+            return msgspec.json.decode(self.read_text(), type=shape, strict=False)  # numbers may be strings
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(self, f"is not {what} ({error})", fix) from error
 
 
 class RawTree:

@@ -1,13 +1,13 @@
 """The user's own YOLO data: a text file for each photo, and class names in `data.yaml` or `classes.txt`."""
 
 import re
+from dataclasses import replace
 
 import msgspec
 import numpy as np
 import yaml
 
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.labels import Objects
 from malaria_bench.core.limits import (
     MAX_CLASSES,
     MAX_SETTINGS_BYTES,
@@ -18,14 +18,13 @@ from malaria_bench.core.limits import (
 )
 from malaria_bench.data.builder import Builder
 from malaria_bench.data.manifest import SPLITS
-from malaria_bench.formats.yolo import parse_yolo
+from malaria_bench.formats.yolo import parse_yolo_labels
 from malaria_bench.sources.layout import CLASS_LISTS, Annotation, class_lists, read_pairs
 from malaria_bench.sources.own_splits import split_lists
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawFile, RawTree
 
 _MOST_ALIASES = 10  # each can double what a merge key copies
-_LARGEST_SHARE = 2  # a box may pass the edge, but not by a whole photo
 
 
 class _DataYaml(msgspec.Struct):
@@ -43,17 +42,15 @@ def read(tree: RawTree, builder: Builder) -> Source:
     classes, by_folder = list(main), {file.path.parent: names for file, names in reversed(lists.items())}
 
     def annotation(file: RawFile) -> Annotation:
-        categories, boxes, _ = parse_yolo(file.read_text(), file)
-        if np.abs(boxes).max(initial=0) > _LARGEST_SHARE:
-            fix = "Divide x and w by the width, and y and h by the height."
-            raise InputError(file, "holds pixels, not shares", fix)
+        objects = parse_yolo_labels(file.read_text(), file)
+        categories = objects.categories
         names = next((by_folder[folder] for folder in file.path.parents if folder in by_folder), main)
         if (highest := categories.max(initial=0)) > (len(names) or MAX_CLASSES):
             cause = f"uses class {highest - 1}, and {len(names)} classes are named"
             raise InputError(file, cause, "YOLO classes count from 0: correct the file, or the names in data.yaml.")
         if names != main:  # labelling tools number the classes afresh in each folder
             categories = np.array([0, *(_category(name, classes) for name in names)])[categories]
-        return Annotation(Objects(boxes, categories, np.zeros(len(boxes), bool)), normalised=True)
+        return Annotation(replace(objects, categories=categories), normalised=True)
 
     other_text = {*split_lists(tree, places), *tree.named(rf"{CLASS_LISTS}|(trainval|readme[^/]*|licen[cs]e)\.txt")}
     source = read_pairs(

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from malaria_bench.core.boxes import Floats, sides
-from malaria_bench.core.labels import Classes, Field, Objects
+from malaria_bench.core.labels import Classes, Field, Objects, joined_objects
 from malaria_bench.data.budgets import in_budget
 from malaria_bench.data.store import StoredSplit
 
@@ -106,12 +106,6 @@ def with_decoys(classes: Classes, decoys: Sequence[str]) -> Classes:
 
 def of_one_class(boxes: Floats, category: int, *, crowd: bool = False) -> Objects:
     return Objects(boxes, np.full(len(boxes), category, np.int64), np.full(len(boxes), crowd))
-
-
-def joined_objects(*every: Objects) -> Objects:
-    return Objects(
-        *map(np.concatenate, zip(*((each.boxes, each.categories, each.crowd) for each in every), strict=True))
-    )
 
 
 def ignoring(example: Example, categories: Iterable[int]) -> Example:

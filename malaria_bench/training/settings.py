@@ -14,7 +14,7 @@ Pixels = Annotated[int, Meta(ge=32, le=4096)]
 
 # Settings that change where or how safely a run trains, and not what it learns.
 _OF_THE_MACHINE = ("device", "checkpoint_seconds")
-_OF_THE_EFFORT = ("steps", "max_time", "precision")
+OF_THE_EFFORT = ("steps", "max_time", "precision")
 OF_THE_FAST_DETECTOR = ("rate_boxes", "second_look_mp")
 
 
@@ -90,7 +90,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         kept = {
             each.name: getattr(self, each.name)
             for each in msgspec.structs.fields(self)
-            if each.name in _OF_THE_EFFORT
+            if each.name in OF_THE_EFFORT
             or (getattr(self, each.name) != each.default and each.name not in _OF_THE_MACHINE)
         }
         return msgspec.json.decode(msgspec.json.encode(kept))

@@ -6,17 +6,16 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from malaria_bench.core.boxes import centres, clip, from_centres
-from malaria_bench.core.errors import InputError, suggest
+from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_text, write_bytes
-from malaria_bench.core.labels import Field, Objects
+from malaria_bench.core.labels import Field, Objects, categories_of
 from malaria_bench.core.limits import MAX_BYTES, MAX_RECORD_BYTES, check_class_count, read_bounded
 from malaria_bench.formats.coco import format_coco, parse_coco
 from malaria_bench.formats.voc import format_voc, parse_voc
-from malaria_bench.formats.yolo import format_yolo, parse_yolo
+from malaria_bench.formats.yolo import format_yolo_labels, parse_yolo_labels
 from malaria_bench.transfer.geometry import Size
 
 SUFFIXES = {"coco": ".json", "voc": ".xml", "yolo": ".txt"}
-_GREATEST_SHARE = 1.5
 
 
 def format_of(path: Path) -> str:
@@ -30,14 +29,6 @@ def place_of(view: str, split: str | None) -> Path:
     """Where M5's layout keeps a view's files, under Images or Annotations."""
     microscope, _, magnification = view.partition("-")
     return Path(microscope.upper(), "val" if split == "validation" else split or "", magnification)
-
-
-def categories_of(labels: Sequence[str], names: Sequence[str], where: object) -> list[int]:
-    known = [name.casefold() for name in names]
-    for label in labels:
-        if label.casefold() not in known:
-            raise InputError(where, f"has the unknown class {label!r}", suggest(label, names))
-    return [known.index(label.casefold()) + 1 for label in labels]
 
 
 def tidy(objects: Objects, size: Size) -> Objects:
@@ -79,13 +70,11 @@ def _read_voc(path: Path, photo: Path, size: Size, classes: Sequence[str]) -> tu
 
 
 def _read_yolo(path: Path, _: Path, size: Size, classes: Sequence[str]) -> tuple[Objects, Sequence[str]]:
-    categories, shares, _scores = parse_yolo(read_text(path), path)
-    if (shares > _GREATEST_SHARE).any():
-        raise InputError(path, "has coordinates above 1", "Write YOLO boxes as shares of the photo's size.")
-    count = int(categories.max(initial=0))
+    shares = parse_yolo_labels(read_text(path), path)
+    count = int(shares.categories.max(initial=0))
     if classes and count > len(classes):
         raise InputError(path, f"uses class {count - 1}, which --classes does not name", "Name every class, from 0.")
-    objects = Objects(shares * np.tile(size, 2), categories, np.zeros(len(shares), bool))
+    objects = Objects(shares.boxes * np.tile(size, 2), shares.categories, shares.crowd)
     return objects, classes or [str(number) for number in range(count)]
 
 
@@ -98,9 +87,7 @@ def read_boxes(path: Path, photo: Path, size: Size, classes: Sequence[str] = ())
 
 
 def write_boxes(path: Path, field: Field, names: Sequence[str]) -> None:
-    """YOLO has no way to mark a crowd, so crowds are left out of it."""
     if format_of(path) == "yolo":
-        objects = field.objects[~field.objects.crowd]
-        write_bytes(path, format_yolo(objects.categories, objects.boxes, field.width, field.height).encode())
+        write_bytes(path, format_yolo_labels(field))
     else:
         write_bytes(path, format_voc(field, names) if format_of(path) == "voc" else format_coco([field], names))

@@ -9,9 +9,9 @@ import msgspec
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import read_stored, write_bytes
+from malaria_bench.core.labels import categories_of
 from malaria_bench.core.limits import are_coordinates, check_box_count
 from malaria_bench.core.progress import note
-from malaria_bench.transfer.annotations import categories_of
 
 CORRECTIONS_FILE = "corrections.json"
 CORRECTIONS_VERSION = 1

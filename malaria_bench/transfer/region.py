@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.labels import Objects
+from malaria_bench.core.labels import Objects, categories_of
 from malaria_bench.formats.orientation import turn_upright
 from malaria_bench.formats.photos import Pixels, bare_photo, decode, encode
 from malaria_bench.sources.records import RawField, objects_from
-from malaria_bench.transfer.annotations import categories_of, tidy
+from malaria_bench.transfer.annotations import tidy
 from malaria_bench.transfer.boxes import coverage, move_objects
 from malaria_bench.transfer.chain import LOOP_LIMIT, PAPER_CHAIN, Plan, Route, link_views
 from malaria_bench.transfer.corrections import Correction

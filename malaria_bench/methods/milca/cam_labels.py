@@ -10,7 +10,7 @@ import numpy as np
 
 from malaria_bench.core.boxes import Flags, Floats, clip, stretched
 from malaria_bench.core.files import write_bytes
-from malaria_bench.core.labels import Objects
+from malaria_bench.core.labels import Objects, joined_objects
 from malaria_bench.core.progress import note
 from malaria_bench.core.ranks import here
 from malaria_bench.formats.overlay import category_colours, draw_boxes
@@ -20,7 +20,7 @@ from malaria_bench.methods.milca.icam import icam
 from malaria_bench.methods.milca.peaks import otsu_peaks, peaks, snapped, squares
 from malaria_bench.methods.milca.settings import MilcaSettings
 from malaria_bench.training.diagnosis import Activation, Diagnoser
-from malaria_bench.training.examples import Example, joined_objects, of_one_class
+from malaria_bench.training.examples import Example, of_one_class
 from malaria_bench.training.job import Job
 from malaria_bench.training.processes import shared_out
 from malaria_bench.training.stages import map_in_time

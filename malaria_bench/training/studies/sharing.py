@@ -9,8 +9,8 @@ from malaria_bench.data.store import StoredDataset
 from malaria_bench.formats.escaping import for_file_name
 from malaria_bench.report.entries import digest
 from malaria_bench.training.recipes import Recipe
+from malaria_bench.training.settings import OF_THE_EFFORT
 
-_OF_EVERY_STAGE = ("steps", "max_time", "precision")
 _OF_THE_SCALE = ("shrink_towards", "min_working_size", "max_working_size", "whole_view", "target_object_size")
 
 
@@ -21,7 +21,7 @@ def stage_names(
     settings, recorded = recipe.settings, recipe.settings.recorded()
     sized = all(settings.stated_size(each.split("train").object_size) for each in sources if each)
     sees_no_box = sized and "diagnoses" in recipe.method.supervision(settings)
-    common = [getattr(settings, name) for name in (*_OF_EVERY_STAGE, *_OF_THE_SCALE)]
+    common = [getattr(settings, name) for name in (*OF_THE_EFFORT, *_OF_THE_SCALE)]
     key, names = digest([data, seed, common, None if sees_no_box else boxes]), []
     for name, reads in recipe.method.stages(settings):
         key = digest([key, name, {each: value for each, value in recorded.items() if reads(each)}])
