@@ -4,7 +4,8 @@ Labelling tools differ on this, and their files do not say.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -14,10 +15,12 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.data.builder import Frame
 from malaria_bench.formats.orientation import boxes_to_stored, upright_size
 from malaria_bench.formats.photos import BarePhoto, Pixels, bare_photo, decode
+from malaria_bench.sources.own_splits import folders_that_differ
 from malaria_bench.sources.records import RawField
 
 _ENOUGH_BOXES, _ENOUGH_PHOTOS = 200, 48
 _CLEAR_RATIO, _CLEAR_GREY_LEVELS, _CHANCES = 2.5, 4, 300
+_MOST_SITES = 8  # more top folders than this are patients, with too few boxes each
 _FRAMES: tuple[Frame, Frame] = ("stored", "upright")
 
 
@@ -42,12 +45,13 @@ def stored_boxes(field: RawField, photo: BarePhoto, frame: Frame) -> Floats:
 
 
 class FrameFinder:
-    """Settles the frame once for all the photos that leave it open, and only if there is such a photo."""
+    """Settles the frame once for each of a few sites, or else for all, and only if a photo leaves it open."""
 
     def __init__(self, fields: Sequence[RawField]) -> None:
         self._fields = fields
         self._lock = threading.Lock()
-        self._found: Frame | None = None
+        self._folders = folders_that_differ([field.photo for field in fields])
+        self._found: dict[tuple[str, ...], Frame | None] = {}
 
     def frame(self, field: RawField, photo: BarePhoto) -> Frame:
         by_size = frame_by_size(field, photo)
@@ -56,26 +60,36 @@ class FrameFinder:
         if np.allclose(stored_boxes(field, photo, "stored"), stored_boxes(field, photo, "upright")):
             return "stored"
         with self._lock:
-            self._found = self._found or self._search()
-        if self._found is None:
+            found = self._in(self._folders(field.photo)[: self._site_depth]) or self._in(())
+        if found is None:
             cause = f"has EXIF orientation {photo.orientation}, and nothing shows which way up its boxes were drawn"
             fix = "Pass `--boxes-on upright` if the labelling tool turned the photos, or else `--boxes-on stored`."
             raise InputError(field.photo, cause, fix)
-        return self._found
+        return found
 
-    def _search(self) -> Frame | None:
-        measured: list[Floats] = []
-        for field in self._fields:
-            if not len(field.objects) or (photo := bare_photo(field.photo.read_bytes(), field.photo)).orientation == 1:
-                continue
-            if by_size := frame_by_size(field, photo):
-                return by_size
-            readings = [stored_boxes(field, photo, frame)[:_ENOUGH_BOXES] for frame in _FRAMES]
-            measured.append(measure_contrasts(decode(photo.content, where=field.photo), readings, seed=len(measured)))
-            if len(measured) == _ENOUGH_PHOTOS or sum(each.shape[1] for each in measured) >= _ENOUGH_BOXES:
-                break
-        winner = clear_winner(np.hstack(measured))
-        return None if winner is None else _FRAMES[winner]
+    @cached_property
+    def _site_depth(self) -> int:
+        return int(len({self._folders(field.photo)[:1] for field in self._fields}) <= _MOST_SITES)
+
+    def _in(self, site: tuple[str, ...]) -> Frame | None:
+        if site not in self._found:
+            self._found[site] = _search(each for each in self._fields if self._folders(each.photo)[: len(site)] == site)
+        return self._found[site]
+
+
+def _search(fields: Iterable[RawField]) -> Frame | None:
+    measured: list[Floats] = []
+    for field in fields:
+        if not len(field.objects) or (photo := bare_photo(field.photo.read_bytes(), field.photo)).orientation == 1:
+            continue
+        if by_size := frame_by_size(field, photo):
+            return by_size
+        readings = [stored_boxes(field, photo, frame)[:_ENOUGH_BOXES] for frame in _FRAMES]
+        measured.append(measure_contrasts(decode(photo.content, where=field.photo), readings, seed=len(measured)))
+        if len(measured) == _ENOUGH_PHOTOS or sum(each.shape[1] for each in measured) >= _ENOUGH_BOXES:
+            break
+    winner = clear_winner(np.hstack(measured))
+    return None if winner is None else _FRAMES[winner]
 
 
 def measure_contrasts(pixels: Pixels, readings: Sequence[Floats], seed: int) -> Floats:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from malaria_bench.core.errors import InputError
@@ -13,6 +13,7 @@ from malaria_bench.formats.samples import (
     SAMPLES_FILE,
     Diagnosis,
     match_samples,
+    other_spellings,
     read_samples,
 )
 from malaria_bench.formats.tables import read_table
@@ -25,6 +26,7 @@ _ROBOFLOW_COPY = re.compile(r"_[a-z]+\.rf\.\w+$", re.IGNORECASE)
 _FIELD_COLUMNS = {
     "file_name": ("file_name", "image", "photo", "file"),
     "sample_id": SAMPLE_COLUMN,
+    "patient": ("patient_id", "patient"),
     "image_id": ("image_id",),
 }
 
@@ -35,6 +37,11 @@ def settle_samples(source: Source, tree: RawTree, builder: Builder) -> None:
     if builder.patient:
         patient_of = _patient_finder(builder.patient)
         source.fields = [replace(field, sample_id=patient_of(field.photo), patient=None) for field in source.fields]
+        if len({field.sample_id for field in source.fields}) == len(source.fields) > 1:
+            source.notes.append(
+                f"--patient gives every photo a patient of its own, such as {source.fields[0].sample_id!r}. "
+                "If patients have several photos, change the pattern, or scores will be too good."
+            )
     tables = tree.named(re.escape(SAMPLES_FILE))
     listed = read_samples(*tables)
     _join_spellings(source, listed)
@@ -67,13 +74,13 @@ def _own_folder(photo: RawFile) -> str:
     return next((name for name in reversed(photo.path.parts[1:-1]) if not ROLE.fullmatch(name)), photo.path.parts[0])
 
 
-def _read_fields_table(file: RawFile) -> dict[str, tuple[str, str]]:
-    """Each listed photo's sample and image id."""
+def _read_fields_table(file: RawFile) -> dict[str, tuple[str, str, str]]:
+    """Each listed photo's sample, patient and image id."""
     table = read_table(file, _FIELD_COLUMNS, required=("file_name", "sample_id"))
-    ids = table.text("image_id") if "image_id" in table else [""] * len(table)
-    rows: dict[str, tuple[str, str]] = {}
+    patients, ids = (table.text(role) if role in table else [""] * len(table) for role in ("patient", "image_id"))
+    rows: dict[str, tuple[str, str, str]] = {}
     for row, (name, sample) in enumerate(zip(table.text("file_name"), table.text("sample_id"), strict=True)):
-        if rows.setdefault(plain_path(name).casefold(), (sample, ids[row]))[0] != sample:
+        if rows.setdefault(plain_path(name).casefold(), (sample, patients[row], ids[row]))[0] != sample:
             fix = "Write each photo's path, with its folder."
             raise InputError(table.place(row), f"gives {name} a second sample", fix)
     return rows
@@ -89,21 +96,19 @@ def _apply_fields_tables(source: Source, files: list[RawFile]) -> None:
         parts = str(path).casefold().split("/")
         endings = [*("/".join(parts[start:]) for start in range(len(parts))), path.stem.casefold()]
         rows = (tables[file][ending] for file in above or files for ending in endings if ending in tables[file])
-        sample, own_id = next(rows, ("", ""))
+        sample, patient, own_id = next(rows, ("", "", ""))
         if not sample:
             cause = f"gives no sample for {field.photo.inner_path}"
             raise InputError((above or files)[0], cause, "Add a row for each photo.")
         image_id = int(own_id) if re.fullmatch("[0-9]{1,18}", own_id) else field.image_id
-        source.fields[index] = replace(field, sample_id=sample, image_id=image_id)
+        shared = patient.casefold() if patient not in ("", sample) else field.patient
+        source.fields[index] = replace(field, sample_id=sample, patient=shared, image_id=image_id)
 
 
-def _join_spellings(source: Source, listed: Collection[str]) -> None:
-    """`P07` and `p07` are one patient, unless the table of diagnoses has a row for each."""
-    rows, first, joined = Counter(map(str.casefold, listed)), dict[str, str](), {}
-    for sample in sorted({field.sample_id for field in source.fields}):
-        if rows[key := sample.casefold()] < 2 and first.setdefault(key, sample) != sample:
-            joined[sample] = first[key]
-            source.findings.add("Samples whose ids differ only in letter case, merged", f"{first[key]} and {sample}")
+def _join_spellings(source: Source, listed: Mapping[str, Diagnosis]) -> None:
+    joined = other_spellings({field.sample_id for field in source.fields}, listed.keys())
+    for sample, spelling in joined.items():
+        source.findings.add("Samples whose ids differ only in letter case, merged", f"{spelling} and {sample}")
     if joined:
         source.fields = [replace(each, sample_id=joined.get(each.sample_id, each.sample_id)) for each in source.fields]
 

@@ -1,6 +1,5 @@
 """A detector's output, and the record of where it came from."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from malaria_bench.core.labels import Origin
 
 SIDECAR_VERSION = 1
 DEFAULT_THRESHOLD = 0.5
+_ROUNDING = 0.001  # how far saving a file again may move its mean score
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ class Sidecar(msgspec.Struct, frozen=True, kw_only=True):
     score_sum: float = 0
 
     def describes(self, scores: Floats) -> bool:
-        return self.rows is None or (
-            self.rows == len(scores) and math.isclose(self.score_sum, scores.sum(), rel_tol=1e-6)
-        )
+        if self.rows is None:
+            return True
+        return self.rows == len(scores) and bool(abs(self.score_sum - scores.sum()) <= _ROUNDING * self.rows)
 
 
 def sidecar_path(submission: Path) -> Path:

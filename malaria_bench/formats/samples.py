@@ -1,6 +1,7 @@
 """`samples.csv`: each sample's diagnosis and, if known, its parasites per µL."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Set
 from typing import NamedTuple
@@ -38,6 +39,13 @@ def read_samples(*paths: Readable) -> dict[str, Diagnosis]:
     return samples
 
 
+def other_spellings(samples: Set[str], listed: Set[str]) -> dict[str, str]:
+    """Maps `p07` to `P07` where both occur, unless the table has a row for each."""
+    rows, first = Counter(map(str.casefold, listed)), {sample.casefold(): sample for sample in sorted(samples)[::-1]}
+    joined = {sample: first[sample.casefold()] for sample in sorted(samples) if rows[sample.casefold()] < 2}
+    return {sample: spelling for sample, spelling in joined.items() if sample != spelling}
+
+
 def match_samples(samples: Set[str], listed: Set[str]) -> dict[str, str]:
     """How the table spells each sample that it has. A spreadsheet turns 007 into 7, and people vary the letter case."""
     spare = {_loosely(sample): sample for sample in listed - samples}
@@ -53,6 +61,8 @@ def _loosely(sample: str) -> str:
 
 def _rows(path: Readable) -> Iterator[tuple[str, str, Diagnosis]]:
     table = read_table(path, _COLUMNS, required=("sample_id", "label"))
+    if re.search("%|percent", unit := table.headers.get("parasitemia", ""), re.IGNORECASE):
+        raise InputError(path, f"gives {unit!r} as a percentage", "Give parasites per µL, or remove that column.")
     densities = table.numbers("parasitemia").tolist() if "parasitemia" in table else [math.nan] * len(table)
     rows = zip(table.text("sample_id"), table.text("label"), densities, strict=True)
     for row, (sample, label, density) in enumerate(rows):

@@ -25,7 +25,7 @@ def find_categories(where: object, rows: BoxRows, wanted: Flags, truth: Truth, r
             raise InputError(where, "has no class", f"Give each row a `category_id` or a `class`: {listed}.")
         return np.where(np.isnan(rows.boxes).all(axis=1) & np.isnan(rows.scores), DROPPED, truth.classes.scored[0])
     keys = rows.classes
-    categories = _look_up(where, keys.values, rows, truth, renames)[keys.codes]
+    categories = _look_up(where, rows, keys.values, truth, renames)[keys.codes]
     says_nothing = np.array([folded(key) in _NOTHING_FOUND for key in keys.values], bool)
     if says_nothing.any():
         categories[says_nothing[keys.codes] & ~np.nan_to_num(rows.boxes).any(axis=1)] = DROPPED
@@ -79,22 +79,24 @@ def are_own_numbers(rows: BoxRows, renames: Mapping[str, str]) -> bool:
     return all(as_id(key).isdecimal() and as_id(key) not in mapped for key in rows.classes.values)
 
 
-def _look_up(where: object, keys: list[Key], rows: BoxRows, truth: Truth, renames: Mapping[str, str]) -> Ints:
+def _look_up(where: object, rows: BoxRows, keys: list[Key], truth: Truth, renames: Mapping[str, str]) -> Ints:
     """A category, UNKNOWN or DROPPED for each key."""
     names, ids = truth.classes.names, _class_ids(truth, yolo=rows.yolo)
     renamed = {folded(as_id(old)): new for old, new in renames.items()}
     targets = [renamed.get(folded(as_id(key))) for key in keys]
     labels = [key if target is None else target for key, target in zip(keys, targets, strict=True)]
-    by_name, by_id = _positions(labels, names), _positions(labels, ids)
-    categories = np.where(by_name == UNKNOWN, by_id, by_name)
+    by_name = _positions(labels, names)
+    categories = np.where(by_name == UNKNOWN, _positions(labels, ids), by_name)
     # The numbers of one column are all ids or all names: a mix would merge classes.
-    numbers = [place for place, key in enumerate(keys) if as_id(key).isdecimal() and targets[place] is None]
-    first, second = (by_name, by_id) if rows.class_numbers == "names" else (by_id, by_name)
-    first_fits, second_fits = (UNKNOWN not in reading[numbers] for reading in (first, second))
-    if first_fits and second_fits and not rows.class_numbers and (first != second)[numbers].any():
+    numbers = [place for place, key in enumerate(keys) if as_id(key).isdecimal()]
+    unmapped = [place for place in numbers if targets[place] is None]
+    readings = [_positions(keys, known) for known in ((names, ids) if rows.class_numbers == "names" else (ids, names))]
+    fitting = [each for each in readings if UNKNOWN not in each[numbers]]
+    fitting = fitting or [each for each in readings if UNKNOWN not in each[unmapped]] or readings[:1]
+    if not rows.class_numbers and (fitting[0] != fitting[-1])[unmapped].any():
         cause = f"gives classes by numbers that are both the ids and the names of classes in {truth}"
         raise InputError(where, cause, "Call the column `category_id` or `category_name`.")
-    categories[numbers] = (second if second_fits and not first_fits else first)[numbers]
+    categories[unmapped] = fitting[0][unmapped]
     return np.where([target == BACKGROUND for target in targets], DROPPED, categories)
 
 

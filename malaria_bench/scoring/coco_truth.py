@@ -1,6 +1,7 @@
 """A plain COCO file as the truth, with no dataset built."""
 
 import codecs
+from collections.abc import Set
 from pathlib import Path
 
 from malaria_bench.core.errors import InputError
@@ -8,7 +9,7 @@ from malaria_bench.core.files import PathLike
 from malaria_bench.core.labels import Classes, Field
 from malaria_bench.core.limits import read_bounded
 from malaria_bench.formats.coco import CocoImage, Id, in_number_order, parse_coco
-from malaria_bench.formats.samples import SAMPLES_FILE, match_samples, read_samples
+from malaria_bench.formats.samples import SAMPLES_FILE, match_samples, other_spellings, read_samples
 from malaria_bench.scoring.truth import Truth
 
 
@@ -25,17 +26,20 @@ def read_coco_truth(path: Path) -> Truth:
         raise InputError(path, "gives two categories the same name", "Merge them, or rename one.")
     table = path.with_name(SAMPLES_FILE)
     listed = read_samples(table) if table.is_file() else {}
-    diagnoses = {own: listed[row] for own, row in match_samples(set(map(_sample, coco.images)), listed.keys()).items()}
+    samples = _samples(coco.images, listed.keys())
+    diagnoses = {own: listed[row] for own, row in match_samples(set(samples), listed.keys()).items()}
     keys = [image.id for image in coco.images]
     fields = []
-    for image, image_id, objects in zip(coco.images, _whole_ids(keys), coco.objects_by_image(), strict=True):
-        known = diagnoses.get(_sample(image), image)
+    for image, sample, image_id, objects in zip(
+        coco.images, samples, _whole_ids(keys), coco.objects_by_image(), strict=True
+    ):
+        known = diagnoses.get(sample, image)
         field = Field(
             image_id=image_id,
             file_name=image.file_name or str(image.id),
             width=image.width or 0,
             height=image.height or 0,
-            sample_id=_sample(image),
+            sample_id=sample,
             label=known.label,
             parasitemia=known.parasitemia,
             annotated=image.annotated,
@@ -46,8 +50,11 @@ def read_coco_truth(path: Path) -> Truth:
     return Truth(fields, classes, str(path), origin=coco.origin, image_keys=keys, category_keys=coco.category_ids)
 
 
-def _sample(image: CocoImage) -> str:
-    return (image.file_name or str(image.id)) if image.sample_id is None else str(image.sample_id).strip()
+def _samples(images: list[CocoImage], listed: Set[str]) -> list[str]:
+    """A photo of no known sample is its own."""
+    given = ["" if image.sample_id is None else str(image.sample_id).strip() for image in images]
+    joined = other_spellings(set(given), listed)
+    return [joined.get(own, own) or image.file_name or str(image.id) for own, image in zip(given, images, strict=True)]
 
 
 def _whole_ids(keys: list[Id]) -> list[int]:

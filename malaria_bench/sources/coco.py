@@ -13,13 +13,13 @@ from malaria_bench.data.manifest import SPLITS
 from malaria_bench.formats.coco import Coco, CocoImage, in_number_order, parse_coco
 from malaria_bench.sources.own_splits import (
     MISSING_PHOTOS,
+    are_named_by_a_tool,
     folders_that_differ,
     note_rest_is_training,
     split_named,
-    split_of_file,
     without_lone_split,
 )
-from malaria_bench.sources.photo_index import PhotoIndex
+from malaria_bench.sources.photo_index import PhotoIndex, nearest
 from malaria_bench.sources.records import RawField, Source
 from malaria_bench.sources.tree import RawFile, RawTree, plain_path
 
@@ -54,7 +54,7 @@ def read(tree: RawTree, builder: Builder) -> Source:
 
 
 def _annotation_files(tree: RawTree, source: Source) -> dict[RawFile, str | None]:
-    """Each with its split, in the splits' order. Files that name no split count only where none names training."""
+    """Each with its split, in the splits' order. Files that name no split count unless others name train and more."""
     every = tree.named(r"[^/]+\.json")
     files = [
         file for file in every if _SURELY_COCO.fullmatch(file.path.stem) or b'"images"' in file.read_bytes(MAX_BYTES)
@@ -62,15 +62,18 @@ def _annotation_files(tree: RawTree, source: Source) -> dict[RawFile, str | None
     if not (files := files or every[:1]):
         raise InputError(tree, "holds no JSON file", "Add train.json, val.json and test.json, or one COCO file.")
     folders = folders_that_differ(files)
-    splits = {file: split_of_file(split_named([file.path.stem]), folders(file)) for file in files}
+    own = {file: split_named([file.path.stem]) for file in files}
+    if are_named_by_a_tool(own, folders):
+        own = dict.fromkeys(files)
+    splits = {file: own[file] or split_named(reversed(folders(file))) for file in files}
     if not any(splits.values()):
         return splits
-    if "train" in splits.values():
+    if "train" in splits.values() and set(splits.values()) - {"train", None}:
         for file in [file for file in files if splits[file] is None]:
             source.findings.add("COCO files that name no split, left out", file)
             del splits[file]
-    elif None in splits.values():
-        note_rest_is_training(source, {name for file in files if splits[file] for name in folders(file)})
+    elif None in splits.values() and "train" not in splits.values():
+        note_rest_is_training(source, {name for file in files if not own[file] for name in folders(file)})
     return {file: split for split in (None, *SPLITS) for file in splits if splits[file] == split}
 
 
@@ -112,11 +115,10 @@ def _find_photo(image: CocoImage, file: RawFile, split: str | None, index: Photo
         lambda photo: photo.path == file.path.parent / path,
         lambda photo: photo.path.name == path.name,
         lambda photo: split_named(reversed(photo.path.parts[1:-1])) == split,
-        lambda photo: photo.path.is_relative_to(file.path.parent),
     ):
         if len(found) > 1:
             found = list(filter(narrowed, found)) or found
-    if len(found) > 1:
+    if len(found := list(nearest(found, file))) > 1:
         cause = f"lists {image.file_name}, which could be {found[0]} or {found[1]}"
         raise InputError(file, cause, "Write file_name as the path from the JSON file's folder.")
     if not found:

@@ -11,6 +11,7 @@ from malaria_bench.core.limits import check_class_count
 from malaria_bench.sources.own_splits import (
     Places,
     folders_that_differ,
+    heeded_lists,
     note_rest_is_training,
     photo_splits,
     without_lone_split,
@@ -22,7 +23,8 @@ from malaria_bench.sources.tree import RawFile, RawTree
 
 CLASS_LISTS = r"(_?classes|labels)\.txt|[^/]+\.(names|labels)"
 # The word in a folder's name that says what it holds, as opposed to whose it is: `images`, or half of `train_labels`.
-ROLE = re.compile(r"(?i)[ _-]?(?<![a-z])((jpeg)?images?|imgs?|photos|labels?|annotations?|anns?|xmls?|txts?)(?![a-z])")
+_ROLES = "(jpeg)?images?|imgs?|photos|data|labels?|annotations?|anns?|xmls?|txts?"
+ROLE = re.compile(rf"(?i)[ _-]?(?<![a-z])({_ROLES})(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ def read_pairs(
     folders, splits = folders_that_differ(photos), photo_splits(tree, places, source.findings)
     named = {splits[photo] for photo in paired}
     if None in named and len(named) > 1 and "train" not in named:
-        note_rest_is_training(source, {name for photo in paired if splits[photo] for name in folders(photo)})
+        by_folder = [] if places or heeded_lists(tree, places) else paired
+        note_rest_is_training(source, {name for photo in by_folder for name in folders(photo)})
         splits = {photo: split or "train" for photo, split in splits.items()}
     by_path = max(Counter((splits[photo], photo.path.name.casefold()) for photo in photos).values()) > 1
     for photo in photos:
@@ -86,13 +89,15 @@ def _pair(photos: Sequence[RawFile], annotations: Sequence[RawFile]) -> dict[Raw
     places = {file: _place(file) for file in (*photos, *annotations)}
     paired: dict[RawFile, RawFile] = {}
     for start in (0, -3, -2, -1):
+        settled = {file.path.parent for pair in paired.items() for file in pair}  # a stray there is no other's partner
         alike: dict[tuple[str, ...], tuple[list[RawFile], list[RawFile]]] = defaultdict(lambda: ([], []))
         for side, files in enumerate((photos, annotations)):
             for file in files:
                 alike[places[file][start:]][side].append(file)
         for same_photos, same_files in alike.values():
             if len(same_photos) == len(same_files) == 1:
-                paired[same_photos[0]] = same_files[0]
+                if not {same_photos[0].path.parent, same_files[0].path.parent} <= settled:
+                    paired[same_photos[0]] = same_files[0]
             elif same_photos and same_files and (start == 0 or (start == -1 and paired.keys().isdisjoint(same_photos))):
                 others = ", ".join(map(str, [*same_photos, *same_files][1:4]))
                 fix = "Keep one photo and one annotation file of each name in a folder."

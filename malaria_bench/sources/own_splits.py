@@ -1,12 +1,13 @@
 """The split of a user's own data, from its lists of photos and the names of its files and folders."""
 
+import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
 from malaria_bench.core.errors import InputError
-from malaria_bench.sources.photo_index import PhotoIndex
+from malaria_bench.sources.photo_index import PhotoIndex, nearest
 from malaria_bench.sources.records import Findings, Source
 from malaria_bench.sources.tree import RawFile, RawTree, plain_path
 
@@ -16,14 +17,16 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SPLIT_LISTS = rf"(?<!layout/)(?<!segmentation/)(?:autosplit_)?({'|'.join(_SPLIT_WORDS)})\.txt"
-_FILLERS = {"set", "data", "dataset", "split", "image", "images", "img", "imgs", "photos", "labels", "annotations"}
+_FILLERS = {"set", "data", "dataset", "split", "obj", "images", "img", "imgs", "photos", "labels", "annotations"}
+_CVAT_FOLDER = "obj_train_data"  # of every export, whatever it is for
 MISSING_PHOTOS = "Listed photos that are missing, left out"
 
 Places = Mapping[str, str]  # the folders and lists of photos that a settings file names, each with its split
+Folders = Callable[[RawFile], tuple[str, ...]]
 
 
 def _words(name: str) -> set[str]:
-    return set(re.findall("[a-z]+", name.lower()))
+    return set(re.findall("[a-z]+", name.lower().replace(_CVAT_FOLDER, "")))
 
 
 def split_named(names: Iterable[str]) -> str | None:
@@ -35,9 +38,10 @@ def split_named(names: Iterable[str]) -> str | None:
     return None
 
 
-def split_of_file(own: str | None, folders: Sequence[str]) -> str | None:
-    """Labelling tools call everything `train`, so that name yields to a folder's, as in `test/train.txt`."""
-    return own if own not in (None, "train") else split_named(reversed(folders)) or own
+def are_named_by_a_tool(splits: Mapping[RawFile, str | None], folders: Folders) -> bool:
+    """Labelling tools call every export `train`, as in `train/train.txt` beside `test/train.txt`."""
+    by_folder = {split_named(reversed(folders(file))) for file in splits}
+    return set(splits.values()) == {"train"} and len(by_folder) > 1 and not by_folder <= {None, "train"}
 
 
 def note_rest_is_training(source: Source, folders: Iterable[str]) -> None:
@@ -52,7 +56,7 @@ def note_rest_is_training(source: Source, folders: Iterable[str]) -> None:
         )
 
 
-def folders_that_differ(files: Sequence[RawFile]) -> Callable[[RawFile], tuple[str, ...]]:
+def folders_that_differ(files: Sequence[RawFile]) -> Folders:
     """A file's folders below those that all the files share, so that a wrapping folder's name says nothing."""
     levels = zip(*{file.path.parts[:-1] for file in files}, strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
@@ -68,15 +72,22 @@ def split_lists(tree: RawTree, places: Places) -> dict[RawFile, str]:
     return lists
 
 
+def heeded_lists(tree: RawTree, places: Places) -> dict[RawFile, str]:
+    lists = split_lists(tree, places)
+    return {} if are_named_by_a_tool(lists, folders_that_differ(tree.photos)) else lists
+
+
 def photo_splits(tree: RawTree, places: Places, findings: Findings) -> dict[RawFile, str | None]:
-    """A split that has a list holds only what it lists. The others are found by their folders."""
-    photos = tree.photos
-    folders = folders_that_differ(photos)
-    lists = {file: split_of_file(split, folders(file)) or split for file, split in split_lists(tree, places).items()}
-    splits = _listed_splits(tree, lists, findings)
-    listed = set(splits.values())
-    by_folder = {photo: _split_by_folder(photo, folders(photo), places) for photo in photos}
-    return {photo: None if split in listed else split for photo, split in by_folder.items()} | splits
+    """A split that has a list holds only what it lists of that export. Other photos go by their folders."""
+    splits, exports = _listed_splits(tree, heeded_lists(tree, places), findings)
+    folders = folders_that_differ(tree.photos)
+    by_folder = {photo: _split_by_folder(photo, folders(photo), places) for photo in tree.photos}
+    if {*splits.values(), *by_folder.values()} - {None} == {"train"}:  # no split at all, so no photo is outside it
+        by_folder = dict.fromkeys(by_folder, "train")
+    return {
+        photo: None if any(map(photo.path.is_relative_to, exports.get(split, ()))) else split
+        for photo, split in by_folder.items()
+    } | splits
 
 
 def without_lone_split(source: Source) -> Source:
@@ -101,15 +112,22 @@ def _last_names(path: str, count: int) -> str:
     return "/".join([name for name in plain_path(path).casefold().split("/") if name.strip(".")][-count:])
 
 
-def _listed_splits(tree: RawTree, lists: Mapping[RawFile, str], findings: Findings) -> dict[RawFile, str]:
+def _listed_splits(
+    tree: RawTree, lists: Mapping[RawFile, str], findings: Findings
+) -> tuple[dict[RawFile, str], dict[str | None, list[str]]]:
+    """Each listed photo's split; and for each split, the folders that hold a list of it and that list's photos."""
     index = PhotoIndex(tree.photos, by_stem=True)
     splits: dict[RawFile, str] = {}
+    exports: dict[str | None, list[str]] = {}
     for file, split in lists.items():
+        folders = {file.path.parent}
         for line in filter(None, map(str.strip, file.read_text().splitlines())):
-            if not (photos := index.find(line)):
+            if not (photos := nearest(index.find(line), file)):
                 findings.add(MISSING_PHOTOS, line)
-            for photo in [photo for photo in photos if photo.path.is_relative_to(file.path.parent)] or photos:
+            for photo in photos:
+                folders.add(photo.path.parent)
                 if splits.setdefault(photo, split) != split:
                     cause = f"lists {line}, which is also in the {splits[photo]} list"
                     raise InputError(file, cause, "Keep it in one.")
-    return splits
+        exports.setdefault(split, []).append(posixpath.commonpath(folders))
+    return splits, exports

@@ -14,6 +14,14 @@ def bare_stem(name: str) -> str:
     return path.stem if path.suffix in PHOTO_SUFFIXES else path.name
 
 
+def nearest(files: Sequence[RawFile], other: RawFile) -> Sequence[RawFile]:
+    """Those that share the most folders with `other`, as the files of one site or export do."""
+    if len(files) < 2:
+        return files
+    within = ([file for file in files if file.path.is_relative_to(folder)] for folder in other.path.parents)
+    return next(filter(None, within))
+
+
 class PhotoIndex:
     """Finds photos by a path from another machine or folder, in any letter case."""
 

@@ -79,7 +79,7 @@ class RawTree:
         self.roots = roots
         self._open_zips = ExitStack()
         self.left_out: list[tuple[str, str]] = []  # each kind of exclusion, with a path inside the download
-        loose = [file for root, name in _top_names(roots).items() for file in self._loose_files(root, name)]
+        loose = [file for root, top in _tops(roots).items() for file in self._loose_files(root, top)]
         files = [file for file in loose if file.path.suffix.lower() != ".zip"]
         unpacked, seen_zips = _Unpacked(files), set()
         for archive in sorted(set(loose) - set(files), key=lambda file: file.path):
@@ -118,11 +118,10 @@ class RawTree:
     def photos(self) -> list[RawFile]:
         return [file for file in self.files if file.is_photo]
 
-    def _loose_files(self, root: Path, name: str) -> list[RawFile]:
+    def _loose_files(self, root: Path, top: PurePosixPath) -> list[RawFile]:
         """An export that lies among the user's photos is a copy of them, and is not read."""
         if not root.exists():
             raise InputError(root, "does not exist", "Pass the download's folder or zip file as --raw.")
-        top = PurePosixPath(plain_path(name) or "raw")
         if root.is_file():
             if root.suffix.lower() != ".zip":
                 raise InputError(root, "is neither a folder nor a zip file", "Pass the folder that holds it as --raw.")
@@ -160,17 +159,19 @@ class RawTree:
                 yield name, RawFile(folder / name, info.file_size, archive.on_disk, (zipped, info))
 
 
-def _top_names(roots: Sequence[Path]) -> dict[Path, str]:
-    """Each root once. `a/films` and `b/films` become `a-films` and `b-films`, lest they be read as one folder."""
+def _tops(roots: Sequence[Path]) -> dict[Path, PurePosixPath]:
+    """Each root once, with the path that it gets: its name or, lest two be read as one, `a/films` and `b/films`."""
     distinct = {root.resolve(): root for root in roots}
     alike = defaultdict(list)
     for path in distinct:
         alike[path.name.casefold().removesuffix(".zip")].append(path)
-    return {
-        distinct[path]: "-".join(path.relative_to(os.path.commonpath([each.parent for each in paths])).parts)
-        for paths in alike.values()
-        for path in paths
-    }
+    tops = {}
+    for paths in alike.values():
+        shared = os.path.commonpath([path.parent for path in paths])
+        for path in paths:
+            names = "-".join(path.parent.relative_to(shared).parts), path.name or "raw"
+            tops[distinct[path]] = PurePosixPath(*map(plain_path, names))
+    return tops
 
 
 def _member_name(info: ZipInfo) -> str:

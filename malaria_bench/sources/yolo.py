@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import msgspec
 import numpy as np
@@ -21,6 +22,7 @@ from malaria_bench.data.manifest import SPLITS
 from malaria_bench.formats.yolo import parse_yolo_labels
 from malaria_bench.sources.layout import CLASS_LISTS, Annotation, class_lists, read_pairs
 from malaria_bench.sources.own_splits import split_lists
+from malaria_bench.sources.photo_index import nearest
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawFile, RawTree
 
@@ -36,15 +38,18 @@ class _DataYaml(msgspec.Struct):
 
 def read(tree: RawTree, builder: Builder) -> Source:
     settings = _read_settings(tree)
-    lists = {file: _names(each, file) for file, each in settings.items() if each.names} | class_lists(tree)
+    lists = _class_lists(tree, settings)
     places = _places(next(iter(settings.values()), _DataYaml()))
     main = next(iter(lists.values()), [])
-    classes, by_folder = list(main), {file.path.parent: names for file, names in reversed(lists.items())}
+    classes = list(main)
+    by_folder: dict[PurePosixPath, list[str]] = {}
 
     def annotation(file: RawFile) -> Annotation:
         objects = parse_yolo_labels(file.read_text(), file)
         categories = objects.categories
-        names = next((by_folder[folder] for folder in file.path.parents if folder in by_folder), main)
+        if file.path.parent not in by_folder:
+            by_folder[file.path.parent] = _names_for(file, lists)
+        names = by_folder[file.path.parent]
         if (highest := categories.max(initial=0)) > (len(names) or MAX_CLASSES):
             cause = f"uses class {highest - 1}, and {len(names)} classes are named"
             raise InputError(file, cause, "YOLO classes count from 0: correct the file, or the names in data.yaml.")
@@ -61,6 +66,33 @@ def read(tree: RawTree, builder: Builder) -> Source:
     source.classes = tuple(classes)
     source.class_ids = {name: str(number) for number, name in enumerate(classes)}
     return source
+
+
+def _class_lists(tree: RawTree, settings: dict[RawFile, _DataYaml]) -> dict[RawFile, list[str]]:
+    """A text list below a YAML file may order its classes otherwise. With other names, it is one that was renamed."""
+    stated = {file: _names(each, file) for file, each in settings.items() if each.names}
+    by_folder, lists = {file.path.parent: file for file in reversed(stated)}, dict(stated)
+    for file, names in class_lists(tree).items():
+        above = next((by_folder[folder] for folder in file.path.parents if folder in by_folder), None)
+        numbers = {name.casefold(): number for number, name in enumerate(stated[above] if above else names)}
+        own = [name.casefold() for name in names]
+        if numbers.keys() >= set(own):
+            lists[file] = names
+        elif any(numbers.get(name, number) != number for number, name in enumerate(own)):
+            raise InputError(file, f"names and numbers the classes otherwise than {above}", "Remove the wrong list.")
+    return lists
+
+
+def _names_for(file: RawFile, lists: dict[RawFile, list[str]]) -> list[str]:
+    """By the nearest list above the file or, failing that, beside it."""
+    above = [each for each in lists if file.path.is_relative_to(each.path.parent)]
+    if above:
+        return lists[max(above, key=lambda each: len(each.path.parts))]
+    beside = nearest(list(lists), file)
+    for other in beside[1:]:
+        if list(map(str.casefold, lists[other])) != list(map(str.casefold, lists[beside[0]])):
+            raise InputError(file, f"could follow {beside[0]} or {other}", "Put the right class list in its folder.")
+    return lists[beside[0]] if beside else []
 
 
 def _category(name: str, classes: list[str]) -> int:

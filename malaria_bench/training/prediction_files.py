@@ -30,6 +30,6 @@ def write_predictions(
         try:
             # A folder of YOLO files is staged by its own writer, which also checks what it replaces.
             staged.replace(out) if is_file else write_submission(out, found, fields, classes, by_name=by_name)
-        except Exception:  # after Ctrl-C, the boxes may be new already
+        except BaseException:
             earlier.replace(record) if earlier.exists() else record.unlink()
             raise

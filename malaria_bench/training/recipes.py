@@ -12,9 +12,10 @@ from malaria_bench.core.errors import InputError, suggest
 from malaria_bench.core.files import PathLike, read_toml
 from malaria_bench.training.detectors import detector_class
 from malaria_bench.training.method import Method, find_method
-from malaria_bench.training.settings import OF_THE_FAST_DETECTOR, Settings
+from malaria_bench.training.settings import Settings
 
 PRESETS = ("fast", "paper")
+_OF_THE_FAST_DETECTOR = ("rate_boxes", "second_look_mp")  # they must not set another detector's runs apart
 
 
 class _RecipeFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -55,8 +56,7 @@ def resolve_recipe(recipe: PathLike, preset: str = "fast", overrides: Mapping[st
         _check(where, values, shape)
         merged = layered(merged, values)
     if merged.get("detector") != "fast":
-        inherited = set(OF_THE_FAST_DETECTOR) - set(overrides or ())  # they must not set another detector's runs apart
-        merged = {key: value for key, value in merged.items() if key not in inherited}
+        merged = {key: value for key, value in merged.items() if key not in _OF_THE_FAST_DETECTOR}
     try:
         settings = msgspec.convert(merged, shape)
     except msgspec.ValidationError as error:

@@ -15,7 +15,6 @@ Pixels = Annotated[int, Meta(ge=32, le=4096)]
 # Settings that change where or how safely a run trains, and not what it learns.
 _OF_THE_MACHINE = ("device", "checkpoint_seconds")
 OF_THE_EFFORT = ("steps", "max_time", "precision")
-OF_THE_FAST_DETECTOR = ("rate_boxes", "second_look_mp")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -73,9 +72,6 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             raise ValueError("the schedule `drops` needs `epochs` and `drop_after_epochs`")
         if self.domain_context and self.detector != "faster-rcnn":
             raise ValueError("only faster-rcnn takes `domain_context`")
-        for name in OF_THE_FAST_DETECTOR:
-            if getattr(self, name) and self.detector != "fast":
-                raise ValueError(f"only the `fast` detector takes `{name}`")
         if self.min_working_size > self.max_working_size:
             raise ValueError("`min_working_size` is above `max_working_size`")
         if self.object_share + self.stain_share > 1:

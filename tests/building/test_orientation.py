@@ -43,6 +43,15 @@ def test_boxes_end_on_the_stored_pixels(format, orientation, frame):
     assert (field.width, field.height, field.objects.boxes.tolist()) == (made.WIDTH, made.HEIGHT, made.BOXES)
 
 
+def test_each_site_s_boxes_are_turned_its_own_way():
+    for seed, frame in enumerate(("stored", "upright")):
+        boxes, sizes = zip(*(as_shown(box, 6 if frame == "upright" else 1) for box in made.BOXES), strict=True)
+        made.write(f"raw/{frame}/{seed}.txt", made.yolo_text(boxes, sizes[0]))
+        made.save(f"raw/{frame}/{seed}.jpg", made.film(seed=seed), 6, quality=95)
+    fields = made.fields_of(build("own", "raw", format="yolo"))
+    assert [field.objects.boxes.tolist() for field in fields] == [made.BOXES] * 2
+
+
 def test_every_decoder_shows_the_box_on_its_object_and_no_pixel_changes():
     lay_out("coco", 6, "upright")
     built = build("own", "raw", format="coco")

@@ -198,6 +198,31 @@ def test_a_class_list_that_is_nearer_than_the_yaml_file_is_followed():
     assert [field.objects.categories.tolist() for field in made.fields_of()] == [[1, 1, 2], [2, 2, 1]]
 
 
+def test_a_class_list_that_the_yaml_file_renames_is_passed_over_unless_they_disagree():
+    lay_out("tuesday/b")
+    made.write("raw/data.yaml", "names: [parasite, wbc]")
+    made.write("raw/tuesday/classes.txt", "PF\nWBC\n")
+    assert build("own", "raw", format="yolo").manifest.classes == ("parasite", "wbc")
+    made.write("raw/tuesday/classes.txt", "WBC\nPF\n")
+    with pytest.raises(InputError, match=r"classes\.txt: names and numbers the classes otherwise than .*data\.yaml"):
+        build("own", "raw", format="yolo")
+
+
+def test_two_raw_folders_of_one_patient_s_name_are_one_patient():
+    lay_out("monday/P1/a", "tuesday/P1/b")
+    built = build("own", ["raw/monday/P1", "raw/tuesday/P1"], format="yolo", patient="folder")
+    assert [field.sample_id for field in made.fields_of(built)] == ["P1", "P1"]
+
+
+@pytest.mark.parametrize("first", ["train", "trainval"])
+def test_lists_outrank_the_folders_that_they_and_their_photos_lie_in(first):
+    lay_out("RDT test positive/a", "controls/b", "RDT test positive/c")
+    made.write(f"raw/cross_validation/{first}.txt", "a\nb\n")
+    made.write("raw/cross_validation/test.txt", "c\n")
+    found = stems_by_split(build("own", "raw", format="yolo"))
+    assert (sorted(found["train"]), found["test"]) == (["a", "b"], ["c"])
+
+
 def test_a_labelling_tool_s_train_list_in_a_test_folder_lists_test_photos():
     lay_out("train/obj_train_data/1", "train/obj_train_data/2", "test/obj_train_data/1")
     made.write("raw/train/train.txt", "data/obj_train_data/1.jpg\ndata/obj_train_data/2.jpg\n")
@@ -225,10 +250,10 @@ def test_the_yaml_file_outranks_a_folder_s_name(settings, expected):
     assert {split: sorted(stems) for split, stems in found.items()} == expected
 
 
-@pytest.mark.parametrize("format", ["yolo", "coco"])
-def test_a_folder_that_only_mentions_a_test_is_not_taken_for_the_test_split(format):
+@pytest.mark.parametrize(("format", "file"), [("yolo", "all.json"), ("coco", "all.json"), ("coco", "train.json")])
+def test_a_folder_that_only_mentions_a_test_is_not_taken_for_the_test_split(format, file):
     for first, folder in enumerate(("RDT test positive", "controls")):
-        made.coco(f"raw/{folder}", samples=1, fields=1, first=first)
+        made.coco(f"raw/{folder}", samples=1, fields=1, first=first, file=file)
         made.write(f"raw/{folder}/images/p0{first}_0.txt", made.yolo_text())
     with pytest.raises(InputError, match=r"'RDT test positive' that may be .* --resplit"):
         build("own", "raw", format=format)
@@ -243,3 +268,67 @@ def test_letter_case_does_not_make_two_patients_unless_both_have_a_diagnosis(row
     made.write("raw/samples.csv", f"sample_id,label\n{rows}")
     fields = made.fields_of(build("own", "raw", format="yolo", patient="^([^_]+)_"))
     assert [(field.sample_id, field.label) for field in fields] == [(sample, 1) for sample in samples]
+
+
+def test_a_class_list_beside_the_labels_is_followed_unless_two_could_be():
+    lay_out("one/films/a", "two/films/b")
+    made.write("raw/one/cfg/obj.names", "parasite\nwbc\n")
+    made.write("raw/two/cfg/obj.names", "wbc\nparasite\n")
+    build("own", "raw", format="yolo")
+    assert [field.objects.categories.tolist() for field in made.fields_of()] == [[1, 1, 2], [2, 2, 1]]
+    lay_out("three/c")
+    with pytest.raises(InputError, match=r"c\.txt: could follow"):
+        build("own", "raw", format="yolo")
+
+
+def test_a_list_speaks_only_of_its_own_export():
+    lay_out("one/JPEGImages/1", "one/JPEGImages/unlisted", "test/1", "two/train/2", format="voc")
+    made.write("raw/one/ImageSets/Main/train.txt", "1\n")
+    built = build("own", "raw", format="voc")
+    assert stems_by_split(built) == {"train": ["1", "2"], "test": ["1"]}
+    assert built.findings == {"Photos in none of the source's splits, left out": ["one/JPEGImages/unlisted.jpg"]}
+
+
+@pytest.mark.parametrize("format", ["yolo", "coco"])
+def test_one_export_that_calls_itself_train_leaves_no_other_out(format):
+    for first, (folder, file) in enumerate({"one": "instances_Train.json", "two": "result.json"}.items()):
+        made.coco(f"raw/{folder}", samples=1, fields=1, first=first, file=file)
+        made.write(f"raw/{folder}/images/p0{first}_0.txt", made.yolo_text())
+    made.write("raw/one/train.txt", "p00_0.jpg")
+    assert len(made.fields_of(build("own", "raw", format=format))) == 2
+
+
+def test_two_coco_exports_may_use_the_same_names():
+    for folder in ("one", "two"):
+        made.coco(f"raw/{folder}", samples=1, fields=1, file="annotations/instances_default.json")
+    made.save("raw/two/images/p00_0.jpg", made.film(seed=9))
+    assert len(made.fields_of(build("own", "raw", format="coco"))) == 2
+
+
+def test_a_stray_annotation_file_in_a_labels_folder_is_not_given_to_another_patient_s_photo():
+    for seed, name in enumerate(["P1/data/1", "P1/data/5", "P2/data/1"]):
+        made.save(f"raw/{name}.jpg", made.film(seed=seed))
+    for name in ("P1/labels/1", "P2/labels/1", "P2/labels/5"):
+        made.write(f"raw/{name}.txt", made.yolo_text())
+    assert [field.annotated for field in made.fields_of(build("own", "raw", format="yolo"))] == [True, False, True]
+
+
+def test_a_patient_s_slides_stay_in_one_split():
+    slides = [f"P{patient}-{slide}" for patient in range(10) for slide in "abc"]
+    lay_out(*slides)
+    made.write("raw/fields.csv", "file_name,patient_id,sample_id\n" + "".join(f"{s},{s[:2]},{s}\n" for s in slides))
+    splits = made.splits_of(build("own", "raw", format="yolo"))
+    assert [len({field.sample_id[:2] for field in fields}) for fields in splits.values()] == [6, 1, 3]
+
+
+def test_a_pattern_that_groups_no_photos_is_pointed_out():
+    lay_out("a1b2-P1_1", "c3d4-P1_2")
+    built = build("own", "raw", format="yolo", patient="^([^_]+)_")
+    assert "a patient of its own, such as 'a1b2-P1'" in Path(built, "README.md").read_text().replace("\\", "")
+
+
+def test_parasitemia_in_percent_is_refused():
+    lay_out("a")
+    made.write("raw/samples.csv", "sample_id,label,Parasitaemia (%)\na,1,2.5\n")
+    with pytest.raises(InputError, match="as a percentage"):
+        build("own", "raw", format="yolo")

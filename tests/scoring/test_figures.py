@@ -109,7 +109,7 @@ def clinic():
 
 def test_diagnoses_are_found_though_a_spreadsheet_has_changed_their_ids():
     save("samples.csv", "sample_id,label\n98,1\n99,0\n100,0\nAB,1\n")
-    truth = truth_of([grid(1)] * 4, sample_id=["098", "099", "100", "ab"])
+    truth = truth_of([grid(1)] * 5, sample_id=["098", "099", "100", "ab", "Ab"])
     rows = [row(image, [1, 1, 9, 9], score) for image, score in enumerate([0.9, 0.8, 0.1, 0.5], 1)]
     assert report_of(truth, rows)["clinical"]["auc"] == 3 / 4
 

@@ -219,8 +219,18 @@ def test_classes_that_are_named_by_numbers(suffix, kind):
 @pytest.mark.parametrize("name", ["out.json", "out.csv", "out.parquet", "out"])
 def test_what_we_write_for_classes_named_by_numbers_is_read_back(names, name):
     truth = truth_of([grid(2) + grid(3, 2, start=2) + grid(4, 3, start=5)], names)
-    write(name, score_file(save("rows.json", perfect(truth)), open_truth(save("truth.json", truth))))
+    scored = score_file(save("rows.json", perfect(truth)), open_truth(save("truth.json", truth)))
+    write(name, scored)
     assert evaluate(name, "truth.json")["ap50"] == 1
+    some = scored.detections[scored.detections.categories > 1]
+    write_submission(Path(name), some, scored.truth.fields, scored.truth.classes, by_name=True)
+    assert [each["ap50"] for each in evaluate(name, "truth.json")["per_class"].values()] == [0, 1, 1]
+
+
+def test_dropping_a_class_that_is_named_by_a_number_does_not_shift_the_others():
+    truth = truth_of([grid(1) + grid(1, 2, start=1) + grid(1, 3, start=2)], ("0", "1", "2"))
+    rows = [each | {"category_id": each["category_id"] - 1} for each in perfect(truth)]
+    assert [each["ap50"] for each in report_of(truth, rows, classes="0=background")["per_class"].values()] == [0, 1, 1]
 
 
 def test_classes_can_be_merged_and_dropped():

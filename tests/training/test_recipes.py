@@ -29,9 +29,6 @@ def test_assignments_are_typed():
 def test_only_the_detector_that_rates_its_boxes_records_that():
     assert resolve_recipe("vanilla").settings.recorded()["rate_boxes"]
     assert "rate_boxes" not in resolve_recipe("faster-rcnn").settings.recorded()
-    assert "rate_boxes" not in resolve_recipe("faster-rcnn", overrides={"rate_boxes": False}).settings.recorded()
-    with pytest.raises(InputError, match="only the `fast` detector takes `second_look_mp`"):
-        resolve_recipe("faster-rcnn", overrides={"second_look_mp": 1})
 
 
 @pytest.mark.parametrize(

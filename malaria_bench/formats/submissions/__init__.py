@@ -65,7 +65,8 @@ def write_submission(
 
 def _name_columns(detections: Detections, fields: Sequence[Field], classes: Classes) -> KeyColumns:
     file_names = {field.image_id: field.file_name for field in fields}
+    column = "category_name" if any(map(str.isdecimal, classes.names)) else "category"  # lest 1 be read as an id
     return {
         "file_name": [file_names[image_id] for image_id in detections.image_ids.tolist()],
-        "category": [classes.names[category - 1] for category in detections.categories.tolist()],
+        column: [classes.names[category - 1] for category in detections.categories.tolist()],
     }
