@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "core.errors",
     "build": "building.build",
-    "compare": "scoring.compare",
+    "compare": "report.compare",
     "evaluate": "scoring.evaluate",
     "export": "data.export",
     "inspect": "data.inspection",

@@ -89,7 +89,7 @@ def compare_command(
     as_json: AsJson = False,
 ) -> None:
     """The difference A - B in each figure, with its paired 95% interval."""
-    from malaria_bench.scoring.compare import compare
+    from malaria_bench.report.compare import compare
     from malaria_bench.scoring.text import comparison_text
 
     comparison = compare(

@@ -91,7 +91,7 @@ def parse_coco(text: str | bytes, where: object) -> Coco:
     check_class_count(where, len(document.categories))
     rows = document.annotations
     categories = sorted(document.categories, key=lambda category: in_number_order(category.id))
-    if _is_heading(categories) and not any(row.category_id in (0, "0") for row in rows):
+    if _starts_with_no_class(categories) and not any(row.category_id in (0, "0") for row in rows):
         del categories[0]
     category_ids = [category.id for category in categories]
     boxes = np.fromiter(chain.from_iterable([row.bbox for row in rows]), np.float64, 4 * len(rows)).reshape(-1, 4)
@@ -113,10 +113,12 @@ def parse_coco(text: str | bytes, where: object) -> Coco:
     )
 
 
-def _is_heading(categories: Sequence[_Category]) -> bool:
-    """Whether category 0 only groups the others, as in Roboflow's files."""
+def _starts_with_no_class(categories: Sequence[_Category]) -> bool:
+    """Whether category 0 is the background, or only groups the others, as in Roboflow's files."""
+    if len(categories) < 2 or (first := categories[0]).id != 0:
+        return False
     groups = [each.supercategory for each in categories]
-    return len(groups) > 1 and categories[0].id == 0 and groups == ["none", *[categories[0].name] * (len(groups) - 1)]
+    return first.name.strip("_").casefold() == "background" or groups == ["none", *[first.name] * (len(groups) - 1)]
 
 
 def in_number_order(identifier: Id) -> tuple[int, str]:

@@ -10,16 +10,12 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike
 from malaria_bench.core.progress import track
 from malaria_bench.data.store import StoredSplit
-from malaria_bench.formats.submissions import read_submission
-from malaria_bench.formats.submissions.rows import BoxRows
 from malaria_bench.report.entries import Entry, damage, read_entries
+from malaria_bench.report.rescoring import rescore
 from malaria_bench.report.rules import breaches
 from malaria_bench.report.scores import differences, scores_of
 from malaria_bench.report.truths import built_splits, kept_splits
-from malaria_bench.scoring.result import Scored
-from malaria_bench.scoring.scorer import score
 from malaria_bench.scoring.truth import Truth
-from malaria_bench.scoring.validation import accept_boxes
 
 
 @dataclass
@@ -30,15 +26,6 @@ class Audit:
     unchecked: str | None = None  # why it could not be re-scored here
     wrong_scores: list[str] = field(default_factory=list)
     corrected: Entry | None = None  # with the right scores, where the stored ones are wrong
-
-
-def rescore(folder: Path, entry: Entry, truth: Truth) -> Scored:
-    path = folder / entry.predictions_file
-    rows = read_submission(path)
-    if not isinstance(rows, BoxRows):
-        raise InputError(path, "holds no boxes", "Submit it again.")
-    detections = accept_boxes(path, rows, truth, {}, written_by_us=True).detections if entry.has_boxes else None
-    return score(detections, truth, threshold=entry.threshold, sample_scores=entry.sample_scores, intervals="ap50")
 
 
 def audit(leaderboard: Path, root: PathLike | None) -> list[Audit]:

@@ -109,6 +109,12 @@ _TRAITS: dict[str, Callable[[Row], str | None]] = {
 _IN_TITLES = ("training", "budget")  # where a panel's rows share them
 
 
+def _tells_apart(trait: Callable[[Row], str | None], rows: Sequence[Row]) -> bool:
+    """Having no value counts only between rows of one name."""
+    namesakes = grouped(rows, lambda row: row.label)
+    return len(set(map(trait, rows)) - {None, ""}) > 1 or any(len(set(map(trait, same))) > 1 for same in namesakes)
+
+
 class Series:
     """Names and styles rows by what differs between them, alike in every panel of a figure."""
 
@@ -119,7 +125,7 @@ class Series:
             trait
             for name, trait in _TRAITS.items()
             for scopes in [groups if name in _IN_TITLES else whole]
-            if name != ignore and any(len(set(map(trait, scope)) - {None, ""}) > 1 for scope in scopes)
+            if name != ignore and any(_tells_apart(trait, scope) for scope in scopes)
         ]
         rivals = (same for group in groups for same in grouped(group, lambda row: (self.name(row), row.budget)))
         if any(len({row.supervision for row in same}) > 1 for same in rivals):

@@ -149,6 +149,7 @@ def add_entry(leaderboard: Path, entry: Entry, predictions: bytes, *, replace: b
     folder = leaderboard / "entries" / entry.name
     with one_writer(leaderboard), staged_entries(folder) as new:
         if not folder.exists():
+            _refuse_twin(folder, entry)
             _write(new, entry, predictions)
             return folder
         if not replace and (folder / ENTRY_FILE).exists() and _claim(entry) != _claim(read_entry(folder)):
@@ -161,6 +162,15 @@ def add_entry(leaderboard: Path, entry: Entry, predictions: bytes, *, replace: b
         for superseded in set(folder.glob("predictions-*.parquet")) - {folder / entry.predictions_file}:
             superseded.unlink()
     return folder
+
+
+def _refuse_twin(folder: Path, entry: Entry) -> None:
+    """Giving a forgotten seed must not make two runs of one."""
+    for predictions in folder.parent.glob(f"[!.]*/{entry.predictions_file}"):
+        other = read_entry(predictions.parent)
+        is_same = (other.row_key, other.sample_scores) == (entry.row_key, entry.sample_scores)
+        if is_same and (other.provenance.seed is None) != (entry.provenance.seed is None):
+            raise InputError(predictions.parent, "holds these predictions already", "Delete it, to state another seed.")
 
 
 def _claim(entry: Entry) -> str:

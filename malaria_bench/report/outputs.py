@@ -1,8 +1,8 @@
 """The files that are made from a leaderboard's rows: written, or compared with those on disk."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import get_args
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import clear_killed_writes, write_bytes
@@ -11,10 +11,11 @@ from malaria_bench.report.gallery import PLOTS, Exhibit, exhibits, stamp_of
 from malaria_bench.report.rendering import MARKER, as_csv, as_html, as_latex, as_markdown
 from malaria_bench.report.reported import reported_tables
 from malaria_bench.report.standings import Row
-from malaria_bench.report.tables import Section
 from malaria_bench.report.tabulation import measured_tables, runs_table
 
 PAGE, README, TABLES = Path("index.html"), Path("README.md"), Path("tables")
+_RUNS_TABLE = "data-runs"  # which is on no page
+_TABLE_ID = re.compile(rb'<table id="([\w.-]+)">')
 
 
 class Outputs:
@@ -32,10 +33,10 @@ class Outputs:
         stale = list(self._stale_exhibits())
         drawn = {each.picture.path: each.png() for each in (track(stale, "Drawing plots") if stale else [])}
         texts = self._texts(drawn)
+        for path in self._leftovers(texts):  # while the earlier page still names them
+            path.unlink(missing_ok=True)
         for path, content in (drawn | texts).items():
             write_bytes(self._folder / path, content)
-        for path in self._leftovers(texts):
-            path.unlink(missing_ok=True)
         for place in (PLOTS, TABLES):
             clear_killed_writes(self._folder / place)
 
@@ -63,7 +64,9 @@ class Outputs:
 
     def _leftovers(self, texts: Mapping[Path, bytes]) -> list[Path]:
         """Files that we wrote for entries that have gone. The user's own are left alone."""
-        patterns = [f"{TABLES}/{section}-*.{suffix}" for section in get_args(Section) for suffix in ("csv", "tex")]
-        ours = [path for pattern in patterns for path in self._folder.glob(pattern)]
+        page = self._stored_text(PAGE)
+        names = {_RUNS_TABLE, *map(bytes.decode, _TABLE_ID.findall(page))} if page else set()
+        tables = (path for kind in ("csv", "tex") for path in self._folder.glob(f"{TABLES}/*.{kind}"))
+        ours = [path for path in tables if path.stem in names]
         ours += [path for path in self._folder.glob(f"{PLOTS}/[!.]*.png") if stamp_of(path)]
         return sorted(set(ours) - {self._folder / path for path in (*texts, *self._exhibits)})

@@ -16,8 +16,8 @@ from malaria_bench.data.store import StoredSplit, open_dataset
 from malaria_bench.formats.escaping import plain
 from malaria_bench.formats.photos import decode
 from malaria_bench.formats.submissions.rows import Keys
-from malaria_bench.report.audit import rescore
 from malaria_bench.report.canvas import Series, add_legend, panels
+from malaria_bench.report.rescoring import rescore
 from malaria_bench.report.standings import fold, origin_tag
 from malaria_bench.report.subjects import Subject
 from malaria_bench.report.truths import built_splits

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -27,11 +28,11 @@ def plot(
     *,
     out: PathLike | None = None,
     data: PathLike | None = None,
-    names: Sequence[str] | None = None,
+    names: str | Sequence[str] | None = None,
     leaderboard: PathLike | None = None,
     methods: str | Sequence[str] | None = None,
     budget: int | None = None,
-    images: Sequence[int | str] | None = None,
+    images: int | str | Sequence[int | str] | None = None,
     threshold: float | None = None,
     classes: Renames | None = None,
     white_cells: str | Sequence[str] | None = None,
@@ -49,7 +50,7 @@ def plot(
     stored = [stored_subject(*each) for each in read_entries(folder)] if leaderboard or not paths else []
     if not stored and (leaderboard or not paths):
         raise InputError(folder, "has no entries", "Name another --leaderboard, or give submissions and --data.")
-    chosen = select(stored, data, [methods] if isinstance(methods, str) else methods or [], budget, split)
+    chosen = select(stored, data, _listed(methods), budget, split)
     if stored and not chosen:
         tests = ", ".join(sorted({each.entry.tested_on.name for each in stored}))
         raise InputError(folder, "has no entry that matches the options", plain(f"Its test sets are: {tests}."))
@@ -58,7 +59,9 @@ def plot(
         score_file, threshold=threshold, classes=classes, ignore_unknown_images=ignore_unknown_images, intervals="none"
     )
     truth_of = partial(open_truth, root=root, white_cells=white_cells or ())
-    given = name_apart([open_subject(Path(path), data, split, truth_of, score) for path in paths], names or [], chosen)
+    given = name_apart(
+        [open_subject(Path(path), data, split, truth_of, score) for path in paths], _listed(names), chosen
+    )
     for subject in given:
         for warning in subject.scored.report["warnings"] if subject.scored else []:
             note(plain(f"warning: {subject.path}: {warning}"))
@@ -66,7 +69,7 @@ def plot(
         from malaria_bench.report.overlay_figure import overlays  # OpenCV is a slow import
 
         with house_style():
-            figure = overlays(chosen + given, data, images or [], root)
+            figure = overlays(chosen + given, data, _listed(images), root)
     else:
         # Chosen over the whole leaderboard, so that a filter changes no method's colour.
         looks = assign_looks(*([each.entry.provenance.method for each in part] for part in (stored, given)))
@@ -74,6 +77,10 @@ def plot(
     if out:
         save(figure, Path(out))
     return figure
+
+
+def _listed(given: Any) -> Sequence[Any]:
+    return [given] if isinstance(given, int | str) else given or []
 
 
 def _from_scores(name: str, subjects: Sequence[Subject], looks: Looks, *, side_by_side: bool) -> Figure:

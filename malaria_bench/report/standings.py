@@ -166,7 +166,12 @@ def contests(rows: Iterable[Row]) -> list[list[Row]]:
     return [sorted(rivals, key=merit, reverse=True) for rivals in grouped(rows, lambda row: row.first.contest_key)]
 
 
+def _is_oracle(row: Row) -> bool:
+    """It saw all the target's boxes, so it is the ceiling and no rival."""
+    saw_all = "target boxes" in row.first.provenance.supervision and row.budget == 100
+    return bool(row.target) and (saw_all or row.method == ORACLE)
+
+
 def rank(row: Row, contest: Sequence[Row]) -> int | None:
-    """An oracle saw the target's boxes, so it is the ceiling and no rival."""
-    rivals = [each for each in contest if each.ap50.mean is not None and not (each.target and each.method == ORACLE)]
+    rivals = [each for each in contest if each.ap50.mean is not None and not _is_oracle(each)]
     return 1 + sum(merit(rival) > merit(row) for rival in rivals) if any(rival is row for rival in rivals) else None

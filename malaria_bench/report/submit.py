@@ -16,8 +16,8 @@ from malaria_bench.data.store import open_dataset
 from malaria_bench.formats.escaping import plain
 from malaria_bench.formats.renames import Renames
 from malaria_bench.formats.submissions.parquet_rows import format_parquet_rows
-from malaria_bench.report.audit import rescore
 from malaria_bench.report.entries import DEFAULT_LEADERBOARD, TIME_LIMIT, Entry, add_entry, one_writer
+from malaria_bench.report.rescoring import rescore
 from malaria_bench.report.rules import breaches
 from malaria_bench.report.scores import scores_of
 from malaria_bench.report.statement import Settings, Words, as_settings, combine, words

@@ -79,6 +79,12 @@ def are_own_numbers(rows: BoxRows, renames: Mapping[str, str]) -> bool:
     return all(as_id(key).isdecimal() and as_id(key) not in mapped for key in rows.classes.values)
 
 
+def unused_renames(rows: BoxRows, renames: Mapping[str, str]) -> list[str]:
+    given = {folded(as_id(key)) for key in rows.classes.values} if rows.classes else set()
+    unused = [old for old in renames if folded(as_id(old)) not in given]
+    return [f"--classes maps {', '.join(unused)}, but no row gives its class so."] if unused else []
+
+
 def _look_up(where: object, rows: BoxRows, keys: list[Key], truth: Truth, renames: Mapping[str, str]) -> Ints:
     """A category, UNKNOWN or DROPPED for each key."""
     names, ids = truth.classes.names, _class_ids(truth, yolo=rows.yolo)

@@ -8,7 +8,9 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.files import PathLike
 from malaria_bench.core.labels import Classes, Field
 from malaria_bench.core.limits import read_bounded
+from malaria_bench.core.progress import note
 from malaria_bench.formats.coco import CocoImage, Id, in_number_order, parse_coco
+from malaria_bench.formats.escaping import plain
 from malaria_bench.formats.samples import SAMPLES_FILE, match_samples, other_spellings, read_samples
 from malaria_bench.scoring.truth import Truth
 
@@ -28,6 +30,8 @@ def read_coco_truth(path: Path) -> Truth:
     listed = read_samples(table) if table.is_file() else {}
     samples = _samples(coco.images, listed.keys())
     diagnoses = {own: listed[row] for own, row in match_samples(set(samples), listed.keys()).items()}
+    if listed and not diagnoses:
+        note(plain(f"warning: {table} lists samples such as {min(listed)!r}, and none of {path.name}'s."))
     keys = [image.id for image in coco.images]
     fields = []
     for image, sample, image_id, objects in zip(

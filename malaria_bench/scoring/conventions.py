@@ -18,7 +18,7 @@ from malaria_bench.scoring.truth import Truth
 _TRIED = 1000  # the most confident detections stand for the rest
 _ENOUGH = 5  # fewer boxes than this agree by chance too often
 _PLENTY = 20
-_NEARLY_ALL = 0.9
+_MOSTLY, _NEARLY_ALL = 0.7, 0.9
 _AS_COCO = "Write x, y, width, height, from the top left corner, or name the columns xmin, ymin, xmax, ymax."
 
 
@@ -42,9 +42,9 @@ def check_conventions(
     if not yolo:
         _check_not_corners(where, tried, truth, len(objects))
     if numbered_classes:
-        _check_class_numbers(
-            where, found.categories, tried.categories[detections], truth.objects.categories[objects], truth
-        )
+        given, true = tried.categories[detections], truth.objects.categories[objects]
+        _check_class_numbers(where, found.categories, given, true, truth)
+        warnings += _swapped_classes(given, true, truth)
     most = min(truth.annotated[tried.rows].sum(), len(truth.objects))
     if not warnings and most >= _PLENTY and 20 * len(objects) < most:
         warnings.append(
@@ -158,6 +158,18 @@ def _check_class_numbers(where: object, every: Ints, given: Ints, true: Ints, tr
         return
     for shift, word in (-1, "high"), (1, "low"):
         possible = every.min() + shift >= 1 and every.max() + shift <= len(truth.classes.names)
-        if possible and (given + shift == true).mean() >= (0.95 if one_class else 0.7):
+        if possible and (given + shift == true).mean() >= (0.95 if one_class else _MOSTLY):
             cause = f"has class ids that are off by one: the boxes fit, but their ids are one too {word}"
             raise InputError(where, cause, f"Add {shift} to them, or give the classes by name.")
+
+
+def _swapped_classes(given: Ints, true: Ints, truth: Truth) -> list[str]:
+    """Where each number nearly always lands on a class of its own, but two or more on another than theirs."""
+    landed = {each: np.bincount(true[given == each]) for each in np.flatnonzero(np.bincount(given) >= _ENOUGH).tolist()}
+    meant = {each: int(counts.argmax()) for each, counts in landed.items() if counts.max() >= _MOSTLY * counts.sum()}
+    moved = {each: other for each, other in meant.items() if each != other}
+    if len(moved) < 2 or len(set(meant.values())) < len(meant):
+        return []
+    names = truth.classes.names
+    seen = "; ".join(f"{names[each - 1]} on {names[other - 1]}" for each, other in moved.items())
+    return [f"The classes seem to be numbered in another order ({seen}). Map their numbers with --classes."]

@@ -109,3 +109,14 @@ class FieldIndex:
     @cached_property
     def _depth(self) -> int:
         return max(map(len, self._by_tail), default=0)
+
+
+def namesakes(keys: list[Key], rows: Ints) -> tuple[Key, Key] | None:
+    """Two paths in different folders that were both taken for one field."""
+    first: dict[int, Key] = {}
+    for key, row in zip(keys, rows.tolist(), strict=True):
+        if row >= 0 and isinstance(key, str) and (folders := _parts(key)[:-1]):
+            others = _parts(first.setdefault(row, key))[:-1]
+            if any(own != other for own, other in zip(folders[::-1], others[::-1], strict=False)):
+                return first[row], key
+    return None

@@ -11,9 +11,9 @@ from malaria_bench.core.detections import Detections
 from malaria_bench.core.errors import InputError
 from malaria_bench.core.limits import MAX_COORDINATE
 from malaria_bench.formats.submissions.rows import BoxRows, Keys, SampleRows
-from malaria_bench.scoring.categories import DROPPED, are_own_numbers, find_categories
+from malaria_bench.scoring.categories import DROPPED, are_own_numbers, find_categories, unused_renames
 from malaria_bench.scoring.conventions import check_conventions
-from malaria_bench.scoring.naming import AMBIGUOUS, FieldIndex, as_id, folded
+from malaria_bench.scoring.naming import AMBIGUOUS, FieldIndex, as_id, folded, namesakes
 from malaria_bench.scoring.overlaps import Placed
 from malaria_bench.scoring.truth import Truth
 
@@ -42,6 +42,9 @@ def accept_boxes(
     refused = (known == AMBIGUOUS) if ignore_unknown_images else (known < 0)
     if refused.any():
         _refuse_image(where, rows, images, known, int(refused.argmax()), truth)
+    if both := namesakes(images.values, known):
+        cause = f"{both[0]!r} and {both[1]!r} both fit one image of {truth}"
+        raise InputError(where, cause, "Submit one folder's rows: of one run, on one split.")
     fields = known[images.codes]
     unknown = fields < 0
     categories = find_categories(where, rows, ~unknown, truth, renames)
@@ -55,8 +58,7 @@ def accept_boxes(
     warnings = []
     if not written_by_us:
         warnings = check_conventions(where, found, scores, truth, yolo=rows.yolo, numbered_classes=numbered)
-    if len(scores) and (scores.min() < 0 or scores.max() > 1):
-        warnings.append(f"Scores run from {scores.min():g} to {scores.max():g}: counts need a threshold on that scale.")
+    warnings += _off_scale(scores) + unused_renames(rows, renames)
     if not len(found):
         warnings.append(f"There is no detection on any image of {truth}.")
     elif _leaves_out_unannotated(known[known >= 0], truth):
@@ -66,6 +68,12 @@ def accept_boxes(
         )
     detections = Detections(truth.image_ids[found.rows], found.categories, found.boxes, scores)
     return Accepted(detections, {}, int(unknown.sum()), int((known < 0).sum()), warnings)
+
+
+def _off_scale(scores: Floats) -> list[str]:
+    if len(scores) and (scores.min() < 0 or scores.max() > 1):
+        return [f"Scores run from {scores.min():g} to {scores.max():g}: give a threshold on that scale."]
+    return []
 
 
 def _leaves_out_unannotated(named: Ints, truth: Truth) -> bool:
@@ -155,4 +163,4 @@ def accept_sample_scores(where: object, rows: SampleRows, truth: Truth, ignore_u
     if missing:
         cause = f"has no score for {len(missing):,} of the samples in {truth}, such as {missing[0]!r}"
         raise InputError(where, cause, "Give every sample a score.")
-    return Accepted(None, scores, ignored, 0, [])
+    return Accepted(None, scores, ignored, 0, _off_scale(np.array(list(scores.values()))))

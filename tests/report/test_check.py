@@ -80,8 +80,10 @@ def test_a_new_entry_makes_tables_and_plots_stale(cli, entry):
 def test_a_withdrawn_entry_takes_its_files_and_not_the_users(cli, entry):
     shutil.rmtree(entry)
     Image.new("RGB", (4, 4)).save(BOARD / "plots" / "mine.png")
+    edited = Path(shutil.copy(BOARD / "tables/results-drawn.tex", BOARD / "tables/results-drawn-edited.tex"))
     assert "belongs to no entry" in cli("leaderboard", "--check", code=1).out
     cli("leaderboard")
+    edited.unlink()
     assert [path.name for path in BOARD.glob("plots/*")] == ["mine.png"]
     assert all(path.name.startswith("reported-") for path in BOARD.glob("tables/*"))
 

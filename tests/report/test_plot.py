@@ -160,3 +160,10 @@ def test_white_cells_are_left_out_of_a_submissions_curve_as_in_eval(cli):
     for white_cells, ap in [((), 0.5), ("leucocyte", 1)]:
         (panel,) = plot("iou", rows, data=data, white_cells=white_cells).axes
         assert set(max(panel.lines, key=lambda line: len(line.get_ydata())).get_ydata()) == {ap}
+
+
+def test_rows_with_and_without_a_time_limit_are_two_curves(tmp_path):
+    limits = ({}, {"max_time": 180})
+    made_up.store(tmp_path, [made_up.entry(budget=share, settings=each) for share in (5, 25) for each in limits])
+    (legend,) = plot("budget", leaderboard=tmp_path).legends
+    assert [text.get_text() for text in legend.get_texts()] == ["vanilla", "vanilla, 180 s"]

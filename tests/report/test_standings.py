@@ -100,6 +100,11 @@ def test_the_oracle_is_shown_and_not_ranked():
     assert table["Rank"].fillna(-1).tolist() == [-1, 1]
 
 
+def test_an_oracle_is_known_by_its_supervision():
+    runs = [entry("mine", 0.9, target="lacuna", supervision=("target boxes",)), entry("fourier", 0.5, target="lacuna")]
+    assert frames(runs)[0]["Rank"].fillna(-1).tolist() == [-1, 1]
+
+
 def test_a_whole_number_is_the_same_setting_however_it_is_written():
     assert list(frames([entry(seed=0), entry(seed=1, settings={"max_time": 180.0})])[0]["Runs"]) == [2]
 

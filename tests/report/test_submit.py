@@ -203,3 +203,18 @@ def test_numpy_s_numbers_can_be_stated():
     stated = {"method": "mine", "trained_on": "films", "supervision": "boxes", "settings": {"rate": np.float32(0.5)}}
     entry = record(malaria_bench.submit(predictions(), "films", budget=np.int64(25), seed=np.int8(7), **stated))
     assert [entry["provenance"][key] for key in ("budget", "seed", "settings")] == [25, 7, {"rate": 0.5}]
+
+
+def test_entries_are_compared_at_their_own_thresholds():
+    a, b = (malaria_bench.submit(own_run(threshold=cut, seed=seed), "films") for seed, cut in enumerate((0.85, 0.1)))
+    stored = [record(each)["scores"]["count_r2"] for each in (a, b)]
+    compared = malaria_bench.compare(a, *b.glob("*.parquet"), "films")["count.r2"]
+    assert [compared["a"], compared["b"]] == pytest.approx(stored)
+    assert stored[0] != stored[1]
+    with pytest.raises(malaria_bench.InputError, match="was scored on the test split"):
+        malaria_bench.compare(a, b, "films", split="validation")
+
+
+def test_giving_a_forgotten_seed_does_not_make_a_second_run(cli):
+    cli("submit", predictions(), "--data=films", *OUTSIDER)
+    assert "already" in cli("submit", predictions(), "--data=films", *OUTSIDER, "--seed=0", code=2).err

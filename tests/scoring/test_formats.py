@@ -182,10 +182,10 @@ def test_ids_that_are_not_1_to_k_are_the_files_own():
     assert (per_class["schizont"]["ap"], per_class["ring"]["ap"]) == (1, 0)
 
 
-@pytest.mark.parametrize("heading", ["malaria", "parasite"])
-def test_roboflow_s_heading_is_no_class(heading):
+@pytest.mark.parametrize("heading", ["malaria", "parasite", "_background_"])
+def test_roboflow_s_heading_and_the_background_are_no_classes(heading):
     truth = truth_of([[(1, BOX)]])
-    truth["categories"][0]["supercategory"] = heading
+    truth["categories"][0]["supercategory"] = heading.strip("_")
     truth["categories"].append({"id": 0, "name": heading, "supercategory": "none"})
     Path("yolo").mkdir()
     save("yolo/f1.txt", f"0 {75 / 1000} {67 / 800} {30 / 1000} {24 / 800} 0.9")
@@ -278,3 +278,20 @@ def test_names_can_be_written_in_place_of_ids_and_stay_text(name):
             """'@a.jpg,"ring, early",60.0,55.0,30.0,24.0,0.9""",
             "b.jpg,'=1+1,60.0,55.0,30.0,24.0,0.9",
         ]
+
+
+def test_two_folders_of_rows_for_the_same_photos_are_refused():
+    truth = truth_of([grid(1)])
+    with pytest.raises(InputError, match=r"'test/f1\.jpg' and 'val/f1\.jpg' both fit one image"):
+        report_of(truth, [row("test/f1.jpg", BOX), row("val/f1.jpg", BOX)], ignore_unknown_images=True)
+    assert report_of(truth, [row(name, BOX) for name in ("f1", "test/f1.jpg", "/data/test/f1.jpg")])["ap50"] == 1
+
+
+def test_classes_in_another_order_and_a_mapping_of_nothing_are_pointed_out():
+    truth = truth_of([grid(5) + grid(5, 2, start=5) + grid(5, 3, start=10)], ("ring", "schizont", "wbc"))
+    swapped = [each | {"category_id": [0, 1, 3, 2][each["category_id"]]} for each in perfect(truth)]
+    (warning,) = report_of(truth, swapped)["warnings"]
+    assert "schizont on wbc; wbc on schizont" in warning
+    assert report_of(truth, swapped, classes="2=wbc,3=schizont")["warnings"] == []
+    (warning,) = report_of(truth, perfect(truth), classes="rnig=background")["warnings"]
+    assert "maps rnig, but no row" in warning
