@@ -41,13 +41,14 @@ def hand_over(
     known = OF_THE_SOURCE + OF_THE_TARGET * bool(target)
     if unknown := [kind for kind in supervision if kind not in known]:
         raise InputError(method, f"asks for {unknown[0]!r}, which it cannot be given", suggest(unknown[0], known))
-    handed = Handed()
+    handed, boxless = Handed(), list[str]()
     for split in [*sources] * ("boxes" in supervision) + ([target] if target and "target boxes" in supervision else []):
         examples = labelled_examples(split, classes, budget, draw)
-        if not examples and "diagnoses" not in supervision:
-            cause = f"has no annotated training field at a budget of {budget}%"
-            raise InputError(split.used.name, cause, f"{method} needs boxes: raise --budget, or use other data.")
         handed.labelled += examples
+        boxless += [split.used.name] * (not examples)
+    if boxless and "diagnoses" not in supervision and not (handed.labelled and "unlabelled photos" in supervision):
+        cause = f"has no annotated training field at a budget of {budget}%"
+        raise InputError(boxless[0], cause, f"{method} needs boxes: raise --budget, or use other data.")
     for split in sources:
         if "unlabelled photos" in supervision:
             photos = zip(bare_examples(split), split.fields, strict=True)

@@ -59,6 +59,7 @@ class Job:
     scale: Scale
     provenance: Provenance
     stages: Path  # where stages are shared between runs
+    plugin_digest: str = ""  # so that an edited plug-in shares none
     file_names: Mapping[tuple[str, int], str]  # the source's, by dataset and image id, for what is written out
     labelled: list[Example] = field(default_factory=list)
     unlabelled: list[Example] = field(default_factory=list)

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import MappingProxyType, ModuleType
 
 from malaria_bench.core.errors import InputError
-from malaria_bench.core.files import PathLike, one_or_many
+from malaria_bench.core.files import PathLike, one_or_many, read_text
 
 HOW_TO_PLUG_IN = "If it is your own, give its file with --plugin."
 _ACTIVE: ContextVar[Mapping[str, ModuleType]] = ContextVar("plugins", default=MappingProxyType({}))
@@ -30,6 +30,12 @@ def plugins_with(attribute: str, taken: Sequence[str]) -> dict[str, ModuleType]:
     if clashes := [name for name in found if name.replace("_", "-") in taken]:
         raise InputError(found[clashes[0]].__file__, "has the name of one of ours", "Rename the file.")
     return found
+
+
+def plugin_source(name: str) -> str:
+    """Empty where no active plug-in has that name."""
+    module = _ACTIVE.get().get(name)
+    return read_text(Path(str(module.__file__))).replace("\r\n", "\n") if module else ""
 
 
 def _run(path: Path) -> ModuleType:

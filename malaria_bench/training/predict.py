@@ -17,6 +17,7 @@ from malaria_bench.training.device import choose_compute
 from malaria_bench.training.examples import with_decoys
 from malaria_bench.training.finder import Finder
 from malaria_bench.training.hub_runs import find_run
+from malaria_bench.training.inputs import check_same_patients
 from malaria_bench.training.loose_photos import find_photos, predict_loose
 from malaria_bench.training.plugins import plugged_in
 from malaria_bench.training.prediction_files import write_predictions
@@ -99,6 +100,8 @@ def _predict_split(
     check_classes(record.classes, split)
     seen = (*record.provenance.trained_on, record.provenance.target)
     own = {used.name for used in seen if used and used.fingerprint == dataset.fingerprint("train")}
+    if not own:
+        check_same_patients(record, dataset, name)
     cameras = [camera for camera in record.scale.cameras if camera.dataset in own and object_size is None]
     photos = split_photos(split)
     sizes = finder.object_sizes(photos, cameras, object_size or split.object_size)

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +34,8 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     scale: Scale
     threshold: float = DEFAULT_THRESHOLD
     threshold_fitted_on: tuple[DataUsed, ...] = ()
+    inputs: dict[str, str] = {}  # see `training.inputs` for these two
+    samples: dict[str, dict[str, str]] = {}
 
 
 @dataclass(frozen=True)
@@ -73,16 +75,23 @@ class Run:
     def check_is_ours(self) -> None:
         check_ours(self.folder, self.record_file.name, "a run")
 
-    def holds(self, wanted: Provenance) -> bool:
+    def holds(self, wanted: Provenance, inputs: Mapping[str, str]) -> bool:
         """Whether this very run is finished here. Refuses to give up another run's progress."""
         if not self.record_file.exists():
             return False
         record = self.read()
-        changes = _changes(record.provenance, wanted)
+        self._keep(record, _changes(record.provenance, wanted) or _changed_inputs(record, inputs))
+        return record.finished and self.weights_file.exists()
+
+    def check_inputs(self, inputs: Mapping[str, str]) -> None:
+        if self.record_file.exists():
+            record = self.read()
+            self._keep(record, _changed_inputs(record, inputs))
+
+    def _keep(self, record: RunRecord, changes: list[str]) -> None:
         if changes and (record.finished or self._has_checkpoint()):
             cause = f"holds another run, which differs in {', '.join(changes)}"
             raise InputError(self.folder, cause, "Choose another --out, or delete that folder.")
-        return record.finished and self.weights_file.exists()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -130,3 +139,7 @@ def _changes(old: Provenance, new: Provenance) -> list[str]:
     return [name for name in request if getattr(old, name) != getattr(new, name)] + [
         key for key in keys if old.settings.get(key) != new.settings.get(key)
     ]
+
+
+def _changed_inputs(record: RunRecord, inputs: Mapping[str, str]) -> list[str]:
+    return [name for name, value in record.inputs.items() if inputs.get(name) != value]

@@ -65,7 +65,7 @@ def _key(job: Job, reads: Callable[[str], bool]) -> dict[str, Any]:
         "scale": job.scale,
         "length": (settings.steps, settings.max_time),
         "hardware": run.hardware if settings.max_time else job.compute.precision,
-        "code_version": run.code_version,
+        "code_version": f"{run.code_version}{job.plugin_digest}",
         **{name: value for name, value in settings.recorded().items() if reads(name)},
     }
 

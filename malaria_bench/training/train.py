@@ -23,6 +23,7 @@ from malaria_bench.training.device import choose_compute
 from malaria_bench.training.examples import bare_examples, merge_classes
 from malaria_bench.training.finder import Finder
 from malaria_bench.training.handed import hand_over
+from malaria_bench.training.inputs import other_inputs, plugin_digest, sample_digests
 from malaria_bench.training.job import Job
 from malaria_bench.training.plugins import plugged_in
 from malaria_bench.training.processes import check_alike, exchange, on_leader, together
@@ -31,8 +32,8 @@ from malaria_bench.training.run import Run, RunRecord
 from malaria_bench.training.scale import measure_scale
 from malaria_bench.training.sizing import ScaledFinder
 from malaria_bench.training.split_prediction import check_classes
-from malaria_bench.training.target_scale import with_target
 from malaria_bench.training.threshold import TIME_SHARE, fit_count_threshold
+from malaria_bench.training.unboxed_cameras import with_target, with_unlabelled
 
 
 @with_plain_numbers
@@ -130,10 +131,12 @@ def _train(
     check_alike(request=provenance, device=compute.device.type, precision=compute.precision)
     # Validation boxes are labels too, and only the full budget has paid for them.
     boxed = {example.dataset for example in handed.labelled} if budget == 100 else set()
-    validation = _annotated_validation([each for each in (*sources, target) if each and each.name in boxed])
+    datasets = [*sources, *filter(None, [target])]
+    validation = _annotated_validation([each for each in datasets if each.name in boxed])
+    inputs = other_inputs(recipe, datasets, budget)
     on_leader(run.check_is_ours)()
     with run.locked() if here().leads else nullcontext():
-        if on_leader(run.holds)(provenance):
+        if on_leader(run.holds)(provenance, inputs):
             on_leader(run.tidy)()  # after a kill at the very end
             note(f"{run.folder} is already trained.")
             return
@@ -147,14 +150,18 @@ def _train(
             scale=on_leader(measure_scale)(scaled_by, classes, nominal_sizes, settings, guess_size),
             provenance=provenance,
             stages=stages,
+            plugin_digest=plugin_digest(recipe),
             file_names={(split.used.name, each.image_id): each.file_name for split in splits for each in split.fields},
             time_limit=settings.max_time and settings.max_time * (1 - TIME_SHARE * (budget == 100)),
             **vars(handed),
         )
-        on_leader(run.start)(RunRecord(provenance=provenance, classes=classes, scale=job.scale), recipe.to_toml())
+        samples = {dataset.name: sample_digests(dataset) for dataset in datasets}
+        record = RunRecord(provenance=provenance, classes=classes, scale=job.scale, inputs=inputs, samples=samples)
+        on_leader(run.start)(record, recipe.to_toml())
+        job = replace(job, scale=on_leader(with_unlabelled)(job, nominal_sizes))
         if target_split and "target boxes" not in supervision:
             job = replace(job, scale=on_leader(with_target)(job, bare_examples(target_split), nominal_sizes))
-        _finish(job, job.compute.place(recipe.method.train(job)).eval(), validation)
+        _finish(job, record, job.compute.place(recipe.method.train(job)).eval(), validation)
 
 
 def _annotated_validation(datasets: Sequence[StoredDataset]) -> list[StoredSplit]:
@@ -163,9 +170,9 @@ def _annotated_validation(datasets: Sequence[StoredDataset]) -> list[StoredSplit
 
 
 @on_leader
-def _finish(job: Job, detector: Detector, validation: Sequence[StoredSplit]) -> None:
+def _finish(job: Job, record: RunRecord, detector: Detector, validation: Sequence[StoredSplit]) -> None:
     decoys = detector.blueprint.classes.names[len(job.classes.names) :]
-    record = RunRecord(provenance=job.provenance, classes=job.classes, decoys=decoys, scale=job.scale)
+    record = msgspec.structs.replace(record, decoys=decoys, scale=job.scale)
     if validation:
         finder = ScaledFinder(Finder(detector, job.compute, job.settings), job.classes, job.scale)
         record = msgspec.structs.replace(

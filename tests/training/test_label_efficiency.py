@@ -3,6 +3,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from pycocotools.coco import COCO
 from safetensors.torch import load_file
 
@@ -186,3 +187,18 @@ def test_an_abandoned_runs_classifier_does_not_score_the_next(train, monkeypatch
 def test_artefacts_do_not_share_the_white_cells_map():
     assert with_decoys(Classes(("parasite", "wbc")), ["artefact"]).groups == [0, 1, 2]
     assert with_decoys(Classes(("parasite",)), ["artefact"]).groups == [0, 1]
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["in one dataset", "in a dataset without boxes"])
+def test_a_camera_without_boxes_gets_a_size_of_its_own(apart, train, root, tmp_path):
+    def enlarge(coco, raw):
+        for image in coco["images"][:: 1 if apart else 2]:
+            path = raw / "images" / image["file_name"]
+            Image.open(path).resize((512, 512)).save(path, quality=95)
+            image.update(width=512, height=512, annotated=False)
+        boxed = {image["id"] for image in coco["images"] if image.get("annotated", True)}
+        coco["annotations"] = [each for each in coco["annotations"] if each["image_id"] in boxed]
+
+    data = [rebuild(root, tmp_path, enlarge, name="unboxed"), *["thick"] * apart]
+    small, large = record(train("semisl", "run", data))["scale"]["cameras"]
+    assert (large["short_side"], large["object_size"]) == (512, pytest.approx(2 * small["object_size"], rel=0.15))

@@ -121,7 +121,7 @@ def test_part_of_a_grid_and_stand_ins(study, m5_root):
     text += 'settings = [{ detector = "fcos" }, { detector = "yolov3" }]'
     options = {"root": m5_root, "dry_run": True}
     assert len(study(text, use=["big=m5"], **options).runs) == 12
-    only = ["data=big:hcm-400x", "detector = FCOS", "seed=0", "seed=2,7"]
+    only = ["data=big:hcm-400x", "detector = FCOS", "seed=0", "seed=2"]
     outcome = study(text, only=only, use=["big=m5", "big:hcm-400x=m5:lcm-100x"], **options)
     assert names(outcome) == ["vanilla-fcos-m5-lcm-100x-b100-d0-s0", "vanilla-fcos-m5-lcm-100x-b100-d0-s2"]
 
@@ -221,3 +221,8 @@ def test_jobs_share_the_threads_and_leave_another_studys_run_until_last(study, m
     assert not other_study.is_locked
     assert (len(outcome.entries), outcome.failures) == (3, {})
     assert all(", 1 threads" in record(run)["provenance"]["hardware"] for run in (taken, *others))
+
+
+def test_a_mistyped_value_of_only_is_refused(study):
+    with pytest.raises(InputError, match=r"recipe=semsl .* 'semisl'"):
+        study('recipes = ["vanilla", "semisl"]\ndata = ["thick"]', only={"recipe": "vanilla,semsl"})

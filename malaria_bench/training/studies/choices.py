@@ -26,6 +26,12 @@ def _word(value: object) -> str:
     return str(value).strip().casefold().removesuffix(".0")
 
 
+def _values(point: Point) -> dict[str, Sequence[object]]:
+    """For each axis, what `--only` may call the point's place on it."""
+    single = {axis: [getattr(point, axis)] for axis in ("target", "budget", "draw", "seed")}
+    return {"recipe": [point.recipe, Path(point.recipe).stem], "data": point.data, "test": point.tests, **single}
+
+
 class Only:
     """Keeps what has, for every key, one of its values. A key is an axis or a setting."""
 
@@ -41,12 +47,14 @@ class Only:
         return key not in self._wanted or any(_word(value) in self._wanted[key] for value in values)
 
     def allows_point(self, point: Point) -> bool:
-        return (
-            self.allows("recipe", point.recipe, Path(point.recipe).stem)
-            and self.allows("data", *point.data)
-            and self.allows("test", *point.tests)
-            and all(self.allows(key, getattr(point, key)) for key in ("target", "budget", "draw", "seed"))
-        )
+        return all(self.allows(axis, *values) for axis, values in _values(point).items())
+
+    def check_values(self, points: Sequence[Point]) -> None:
+        """A mistyped value beside a right one would silently leave its runs out."""
+        for axis in self._wanted.keys() & AXES:
+            known = sorted({_word(value) for point in points for value in _values(point)[axis]})
+            for value in sorted(self._wanted[axis].difference(known)):
+                raise InputError("--only", f"{axis}={value} matches no run of this study", suggest(value, known))
 
     def allows_settings(self, settings: Mapping[str, Any]) -> bool:
         return all(self.allows(key, settings.get(key)) for key in self._wanted if key not in AXES)

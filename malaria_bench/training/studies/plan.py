@@ -14,6 +14,7 @@ from malaria_bench.data.builder import read_builder
 from malaria_bench.data.store import NotBuiltError, StoredDataset, open_dataset
 from malaria_bench.formats.escaping import for_file_name
 from malaria_bench.report.entries import digest
+from malaria_bench.training.inputs import other_inputs
 from malaria_bench.training.recipes import Recipe, layered, resolve_recipe
 from malaria_bench.training.studies.choices import Only, StandIns
 from malaria_bench.training.studies.grid import Point
@@ -42,6 +43,7 @@ class Planner:
                 raise InputError(where, cause, suggest(key, sorted(self.setting_names)))
 
     def plan(self, only: Only, stand_in: StandIns) -> list[Planned]:
+        only.check_values(self._points)
         planned = (self._planned(only.narrowed(point), stand_in) for point in self._points if only.allows_point(point))
         return [each for each in planned if only.allows_settings(each.settings)]
 
@@ -95,7 +97,8 @@ class Planner:
 
     def _test(self, name: str) -> Test:
         dataset = self._open(name)
-        return Test(name, dataset.split(self._split).used if dataset else None)
+        split = dataset.split(self._split) if dataset else None
+        return Test(name, split.used, split.object_size) if split else Test(name, None)
 
     def _task(self, point: Point, stand_in: StandIns) -> Task:
         recipe = self._recipe(point, point.settings)
@@ -114,6 +117,7 @@ class Planner:
         words = [recipe.name, recipe.settings.detector, data_words, f"b{point.budget} d{draw} s{point.seed}", key[:8]]
         needed = [*sources.values(), *filter(None, [target]), *(test.data for test in tests)]
         datasets = [self._open(name) for name in sources.values()]
+        built = [each for each in (*datasets, self._open(target) if target else None) if each]
         return Task(
             name="-".join(map(for_file_name, words)),
             stages=stage_names(recipe, datasets, [list(sources), adapted_to], point.seed, (point.budget, draw)),
@@ -125,6 +129,7 @@ class Planner:
             seed=point.seed,
             preset=point.preset,
             settings=point.settings,
+            inputs=other_inputs(recipe, built, point.budget),
             tests=tests,
             missing=tuple(name for name in needed if not self._open(name)),
             place=self._place,

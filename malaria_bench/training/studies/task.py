@@ -22,6 +22,7 @@ State = Literal["done", "to score", "to resume", "to train", "queued", "lacks da
 class Test(msgspec.Struct, frozen=True):
     data: str
     used: DataUsed | None  # None where the dataset is not built
+    object_size: float | None = None
 
 
 class Workplace(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,6 +49,7 @@ class Workplace(msgspec.Struct, frozen=True, kw_only=True):
 class Task(Setup, frozen=True, kw_only=True):
     name: str  # ends in a hash of all that decides the weights, so equal runs share a folder
     stages: tuple[str, ...]  # that other runs may share, in order
+    inputs: dict[str, str]
     tests: tuple[Test, ...]
     missing: tuple[str, ...]  # datasets that are not built
     place: Workplace
@@ -60,14 +62,14 @@ class Task(Setup, frozen=True, kw_only=True):
         setup, place = {name: getattr(self, name) for name in Setup.__struct_fields__}, self.place
         train(**setup, out=folder, root=place.root, stages=place.stages, plugins=place.plugins)
 
-    def submission(self, used: DataUsed) -> Path:
-        return (
-            self.run.folder / "predictions" / f"{for_file_name(used.name)}-{used.split}-{used.fingerprint[:8]}.parquet"
-        )
+    def submission(self, used: DataUsed, object_size: float | None) -> Path:
+        name = f"{for_file_name(used.name)}-{used.split}-{used.fingerprint[:8]}"
+        size = f"-{object_size:g}px" if object_size else ""
+        return self.run.folder / "predictions" / f"{name}{size}.parquet"
 
     def entry(self, test: Test) -> Path | None:
         """The folder of this very run's entry, if the leaderboard has it."""
-        if not (test.used and (provenance := read_sidecar(self.submission(test.used)).provenance)):
+        if not (test.used and (provenance := read_sidecar(self.submission(test.used, test.object_size)).provenance)):
             return None
         folder = Path(self.place.leaderboard, "entries", Entry(provenance=provenance, tested_on=test.used).name)
         return folder if (folder / ENTRY_FILE).is_file() and read_entry(folder).provenance == provenance else None
@@ -76,6 +78,7 @@ class Task(Setup, frozen=True, kw_only=True):
         if self.missing:
             return "lacks data"
         try:
+            self.run.check_inputs(self.inputs)
             if all(map(self.entry, self.tests)):
                 return "done"
             return "to score" if self.run.read().finished else "to resume"
@@ -90,14 +93,15 @@ def carry_out(task: Task, *, wait: bool) -> bool:
     except Timeout:
         return False
     with held:
+        task.run.check_inputs(task.inputs)
         for test in task.tests:
             if test.used and not task.entry(test):
-                _enter(task, test.data, test.used)
+                _enter(task, test.data, test.used, task.submission(test.used, test.object_size))
     return True
 
 
-def _enter(task: Task, data: str, used: DataUsed) -> None:
-    place, submission = task.place, task.submission(used)
+def _enter(task: Task, data: str, used: DataUsed, submission: Path) -> None:
+    place = task.place
     if not (submission.exists() and read_sidecar(submission).provenance):
         if not (task.run.weights_file.exists() and task.run.read().finished):
             task.train_into(task.run.folder)
