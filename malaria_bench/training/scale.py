@@ -47,6 +47,10 @@ class Scale(msgspec.Struct, frozen=True):
         own = [camera for camera in self.cameras if camera.dataset == dataset]
         return min(own, key=lambda camera: camera.distance(short_side))
 
+    def knows(self, photo: Example) -> bool:
+        short_side = min(photo.width, photo.height)
+        return any(camera.dataset == photo.dataset and camera.took(short_side) for camera in self.cameras)
+
     def zoom(self, example: Example) -> float:
         if self.whole_view:
             return fitting_zoom(example.width, example.height, self.whole_view)

@@ -24,13 +24,16 @@ def with_target(job: Job, photos: Sequence[Example], nominal_sizes: Mapping[str,
 
 def with_unlabelled(job: Job, nominal_sizes: Mapping[str, float | None]) -> Scale:
     """The job's scale, with the cameras of its photos that the budget's boxes do not show."""
-    photos, cameras = [*job.unlabelled, *(photo for sample in job.samples for photo in sample.photos)], []
+    photos, cameras = _without_boxes(job), []
     for dataset in dict.fromkeys(photo.dataset for photo in photos):
-        known = [camera for camera in job.scale.cameras if camera.dataset == dataset]
-        own = (photo for photo in photos if photo.dataset == dataset)
-        missed = [photo for photo in own if not any(camera.took(min(photo.width, photo.height)) for camera in known)]
-        cameras += _cameras(job, missed, None if known else nominal_sizes[dataset])
+        missed = [photo for photo in photos if photo.dataset == dataset and not job.scale.knows(photo)]
+        is_measured = any(camera.dataset == dataset for camera in job.scale.cameras)
+        cameras += _cameras(job, missed, None if is_measured else nominal_sizes[dataset])
     return _with(job, photos, cameras) if cameras else job.scale
+
+
+def _without_boxes(job: Job) -> list[Example]:
+    return [*job.unlabelled, *(photo for sample in job.samples for photo in sample.photos)]
 
 
 def _with(job: Job, photos: Sequence[Example], more: Sequence[Camera]) -> Scale:
@@ -41,7 +44,7 @@ def _with(job: Job, photos: Sequence[Example], more: Sequence[Camera]) -> Scale:
 
 
 def _cameras(job: Job, photos: Sequence[Example], stated: float | None, hint: str = "") -> list[Camera]:
-    """Without a `stated` size, it is the labelled photos' size times the ratio in which the two show their cells."""
+    """Without a `stated` size, it is the measured cameras' size times the ratio in which the two show their cells."""
     short_sides = [min(photo.width, photo.height) for photo in photos]
     reference, cameras = cache(partial(_source_profile, job)), []
     for group in group_by_camera(short_sides):
@@ -66,4 +69,5 @@ def _source_profile(job: Job) -> Floats:
         size = job.scale.nearest(photo.dataset, min(photo.width, photo.height)).object_size
         return photo_profile(photo, _UNIT / size)
 
-    return np.sum([*map(profile, spread_over(job.labelled, MEASURED_PHOTOS))], axis=0)
+    photos = [*job.labelled, *filter(job.scale.knows, _without_boxes(job))]
+    return np.sum([*map(profile, spread_over(photos, MEASURED_PHOTOS))], axis=0)
