@@ -63,7 +63,7 @@ def fit(
                 cause = f"the loss stopped being finite at step {stage.step}"
                 raise InputError(job.run.folder, cause, "Train again with a lower learning_rate, into a new --out.")
             if settings.average_weights and stage.step % AVERAGE_EVERY == 0:
-                blend(average, network, min(1.0, AVERAGE_EVERY / (1 + AVERAGED_SHARE * stage.step)))
+                blend(average, network, _pull(AVERAGE_EVERY, stage.step))
             stage.finish_step()
             for term, value in terms.items():
                 recent[term].append(value.detach())
@@ -75,9 +75,14 @@ def fit(
         bar.update(task, completed=1)
     del parts["optimiser"]  # half of the checkpoint, and of no use to a finished stage
     stage.save()
-    if not settings.average_weights:
-        blend(average, network, 1.0)
+    unaveraged = (stage.step - 1) % AVERAGE_EVERY
+    blend(average, network, _pull(unaveraged, stage.step) if settings.average_weights else 1.0)
     return average, stage.step
+
+
+def _pull(steps: int, taken: int) -> float:
+    """How far the average moves for the last few of the steps taken."""
+    return min(1.0, steps / (1 + AVERAGED_SHARE * taken))
 
 
 def _take_means(recent: dict[str, list[Tensor]]) -> dict[str, float]:

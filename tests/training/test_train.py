@@ -58,6 +58,11 @@ def test_numpy_s_numbers_give_the_run_that_python_s_do(quick_train):
     assert weights(quick_train("b", seed=np.int64(2), budget=np.int32(50), settings=settings)) == weights(plain)
 
 
+def test_every_step_reaches_the_averaged_weights(quick_train):
+    settings = {"schedule": "constant", "warm_up": 0}
+    assert len({weights(quick_train(str(steps), settings=settings | {"steps": steps})) for steps in (1, 2, 3)}) == 3
+
+
 def test_the_seed_alone_decides_the_weights(quick_train):
     assert weights(quick_train("a")) == weights(quick_train("b")) != weights(quick_train("c", seed=1))
 
