@@ -11,6 +11,7 @@ from malaria_bench.formats.samples import (
     FIELDS_FILE,
     SAMPLE_COLUMN,
     SAMPLES_FILE,
+    UNKNOWN_WORDS,
     Diagnosis,
     match_samples,
     other_spellings,
@@ -78,6 +79,8 @@ def _read_fields_table(file: RawFile) -> dict[str, tuple[str, str, str]]:
     """Each listed photo's sample, patient and image id."""
     table = read_table(file, _FIELD_COLUMNS, required=("file_name", "sample_id"))
     patients, ids = (table.text(role) if role in table else [""] * len(table) for role in ("patient", "image_id"))
+    is_apart = table.headers.get("patient") != table.headers["sample_id"]
+    patients = [name * (is_apart and name not in UNKNOWN_WORDS) for name in map(str.casefold, patients)]
     rows: dict[str, tuple[str, str, str]] = {}
     for row, (name, sample) in enumerate(zip(table.text("file_name"), table.text("sample_id"), strict=True)):
         if rows.setdefault(plain_path(name).casefold(), (sample, patients[row], ids[row]))[0] != sample:
@@ -101,8 +104,7 @@ def _apply_fields_tables(source: Source, files: list[RawFile]) -> None:
             cause = f"gives no sample for {field.photo.inner_path}"
             raise InputError((above or files)[0], cause, "Add a row for each photo.")
         image_id = int(own_id) if re.fullmatch("[0-9]{1,18}", own_id) else field.image_id
-        shared = patient.casefold() if patient not in ("", sample) else field.patient
-        source.fields[index] = replace(field, sample_id=sample, patient=shared, image_id=image_id)
+        source.fields[index] = replace(field, sample_id=sample, patient=patient or field.patient, image_id=image_id)
 
 
 def _join_spellings(source: Source, listed: Mapping[str, Diagnosis]) -> None:

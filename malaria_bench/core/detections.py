@@ -72,6 +72,7 @@ class Sidecar(msgspec.Struct, frozen=True, kw_only=True):
     threshold_fitted_on: tuple[DataUsed, ...] = ()
     sample_scores: dict[str, float] = {}
     predicted_on: DataUsed | None = None
+    object_size: float | None = None  # as stated for those photos, or 0
     provenance: Provenance | None = None
     rows: int | None = None  # with the next, tells this record's boxes from others, however the file is saved again
     score_sum: float = 0

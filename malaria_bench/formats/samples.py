@@ -12,6 +12,7 @@ from malaria_bench.formats.tables import Readable, read_table
 SAMPLES_FILE = "samples.csv"
 FIELDS_FILE = "fields.csv"  # each photo's sample, for formats that have no place for it
 SAMPLE_COLUMN = ("sample_id", "sample", "patient_id", "patient", "slide_id", "slide")
+UNKNOWN_WORDS = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "unknown")
 
 _COLUMNS = {
     "sample_id": (*SAMPLE_COLUMN, "id"),
@@ -21,7 +22,7 @@ _COLUMNS = {
 _LABELS: dict[str, int | None] = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "positive", "pos", "infected"), 1),
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "negative", "neg", "uninfected"), 0),
-    **dict.fromkeys(("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"), None),
+    **dict.fromkeys(UNKNOWN_WORDS),
 }
 
 

@@ -19,7 +19,7 @@ from malaria_bench.sources.own_splits import (
     split_named,
     without_lone_split,
 )
-from malaria_bench.sources.photo_index import PhotoIndex, nearest
+from malaria_bench.sources.photo_index import ByFolder, PhotoIndex
 from malaria_bench.sources.records import RawField, Source
 from malaria_bench.sources.tree import RawFile, RawTree, plain_path
 
@@ -118,7 +118,7 @@ def _find_photo(image: CocoImage, file: RawFile, split: str | None, index: Photo
     ):
         if len(found) > 1:
             found = list(filter(narrowed, found)) or found
-    if len(found := list(nearest(found, file))) > 1:
+    if len(found) > 1 and len(found := ByFolder(found).nearest(file)) > 1:
         cause = f"lists {image.file_name}, which could be {found[0]} or {found[1]}"
         raise InputError(file, cause, "Write file_name as the path from the JSON file's folder.")
     if not found:

@@ -14,6 +14,7 @@ from malaria_bench.sources.own_splits import (
     heeded_lists,
     note_rest_is_training,
     photo_splits,
+    split_named,
     without_lone_split,
 )
 from malaria_bench.sources.pairing import NO_ANNOTATION, NO_PHOTO
@@ -23,7 +24,7 @@ from malaria_bench.sources.tree import RawFile, RawTree
 
 CLASS_LISTS = r"(_?classes|labels)\.txt|[^/]+\.(names|labels)"
 # The word in a folder's name that says what it holds, as opposed to whose it is: `images`, or half of `train_labels`.
-_ROLES = "(jpeg)?images?|imgs?|photos|data|labels?|annotations?|anns?|xmls?|txts?"
+_ROLES = "obj_train_data|(jpeg)?images?|imgs?|photos|data|labels?|annotations?|anns?|xmls?|txts?"
 ROLE = re.compile(rf"(?i)[ _-]?(?<![a-z])({_ROLES})(?![a-z])")
 
 
@@ -89,7 +90,9 @@ def _pair(photos: Sequence[RawFile], annotations: Sequence[RawFile]) -> dict[Raw
     places = {file: _place(file) for file in (*photos, *annotations)}
     paired: dict[RawFile, RawFile] = {}
     for start in (0, -3, -2, -1):
-        settled = {file.path.parent for pair in paired.items() for file in pair}  # a stray there is no other's partner
+        # A stray in one patient's folder is no other's partner, but people do move a photo between splits.
+        folders = {file.path.parent for pair in paired.items() for file in pair}
+        settled = {folder for folder in folders if not split_named(folder.parts[-2:])}
         alike: dict[tuple[str, ...], tuple[list[RawFile], list[RawFile]]] = defaultdict(lambda: ([], []))
         for side, files in enumerate((photos, annotations)):
             for file in files:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
+from pathlib import PurePosixPath
 
 from malaria_bench.core.errors import InputError
-from malaria_bench.sources.photo_index import PhotoIndex, nearest
+from malaria_bench.sources.photo_index import PhotoIndex
 from malaria_bench.sources.records import Findings, Source
 from malaria_bench.sources.tree import RawFile, RawTree, plain_path
 
@@ -17,7 +18,20 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SPLIT_LISTS = rf"(?<!layout/)(?<!segmentation/)(?:autosplit_)?({'|'.join(_SPLIT_WORDS)})\.txt"
-_FILLERS = {"set", "data", "dataset", "split", "obj", "images", "img", "imgs", "photos", "labels", "annotations"}
+_FILLERS = {
+    "set",
+    "data",
+    "dataset",
+    "split",
+    "obj",
+    "image",
+    "images",
+    "img",
+    "imgs",
+    "photos",
+    "labels",
+    "annotations",
+}
 _CVAT_FOLDER = "obj_train_data"  # of every export, whatever it is for
 MISSING_PHOTOS = "Listed photos that are missing, left out"
 
@@ -84,10 +98,10 @@ def photo_splits(tree: RawTree, places: Places, findings: Findings) -> dict[RawF
     by_folder = {photo: _split_by_folder(photo, folders(photo), places) for photo in tree.photos}
     if {*splits.values(), *by_folder.values()} - {None} == {"train"}:  # no split at all, so no photo is outside it
         by_folder = dict.fromkeys(by_folder, "train")
-    return {
-        photo: None if any(map(photo.path.is_relative_to, exports.get(split, ()))) else split
-        for photo, split in by_folder.items()
-    } | splits
+    for photo, split in by_folder.items():
+        if photo not in splits and split in exports and not exports[split].isdisjoint(photo.path.parents):
+            by_folder[photo] = None
+    return by_folder | splits
 
 
 def without_lone_split(source: Source) -> Source:
@@ -114,20 +128,20 @@ def _last_names(path: str, count: int) -> str:
 
 def _listed_splits(
     tree: RawTree, lists: Mapping[RawFile, str], findings: Findings
-) -> tuple[dict[RawFile, str], dict[str | None, list[str]]]:
+) -> tuple[dict[RawFile, str], dict[str, set[PurePosixPath]]]:
     """Each listed photo's split; and for each split, the folders that hold a list of it and that list's photos."""
     index = PhotoIndex(tree.photos, by_stem=True)
     splits: dict[RawFile, str] = {}
-    exports: dict[str | None, list[str]] = {}
+    exports: dict[str, set[PurePosixPath]] = {}
     for file, split in lists.items():
         folders = {file.path.parent}
         for line in filter(None, map(str.strip, file.read_text().splitlines())):
-            if not (photos := nearest(index.find(line), file)):
+            if not (photos := index.find_near(line, file)):
                 findings.add(MISSING_PHOTOS, line)
             for photo in photos:
                 folders.add(photo.path.parent)
                 if splits.setdefault(photo, split) != split:
                     cause = f"lists {line}, which is also in the {splits[photo]} list"
                     raise InputError(file, cause, "Keep it in one.")
-        exports.setdefault(split, []).append(posixpath.commonpath(folders))
+        exports.setdefault(split, set()).add(PurePosixPath(posixpath.commonpath(folders)))
     return splits, exports

@@ -1,7 +1,7 @@
 """Finds the photos that a list or a COCO file names."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from malaria_bench.formats.photos import PHOTO_SUFFIXES
@@ -14,12 +14,18 @@ def bare_stem(name: str) -> str:
     return path.stem if path.suffix in PHOTO_SUFFIXES else path.name
 
 
-def nearest(files: Sequence[RawFile], other: RawFile) -> Sequence[RawFile]:
-    """Those that share the most folders with `other`, as the files of one site or export do."""
-    if len(files) < 2:
-        return files
-    within = ([file for file in files if file.path.is_relative_to(folder)] for folder in other.path.parents)
-    return next(filter(None, within))
+class ByFolder:
+    """Finds the files that share the most folders with another, as those of one site or export do."""
+
+    def __init__(self, files: Iterable[RawFile]) -> None:
+        self._below = defaultdict(list)
+        for file in files:
+            for depth in range(len(file.path.parts)):
+                self._below[file.path.parts[:depth]].append(file)
+
+    def nearest(self, other: RawFile) -> list[RawFile]:
+        folders = (other.path.parts[:depth] for depth in reversed(range(len(other.path.parts))))
+        return next((self._below[folder] for folder in folders if folder in self._below), [])
 
 
 class PhotoIndex:
@@ -28,6 +34,7 @@ class PhotoIndex:
     def __init__(self, photos: Sequence[RawFile], *, by_stem: bool = False) -> None:
         self._by_stem = by_stem
         self._by_ending = defaultdict(list)
+        self._namesakes: dict[tuple[RawFile, int], ByFolder] = {}
         for photo in photos:
             for ending in self._endings(str(photo.path)):
                 self._by_ending[ending].append(photo)
@@ -35,6 +42,13 @@ class PhotoIndex:
     def find(self, path: str) -> list[RawFile]:
         """Those whose paths share the longest ending with `path`."""
         return next((self._by_ending[ending] for ending in self._endings(path) if ending in self._by_ending), [])
+
+    def find_near(self, path: str, other: RawFile) -> list[RawFile]:
+        if len(found := self.find(path)) < 2:
+            return found
+        if (key := (found[0], len(found))) not in self._namesakes:
+            self._namesakes[key] = ByFolder(found)
+        return self._namesakes[key].nearest(other)
 
     def _endings(self, path: str) -> list[tuple[str, ...]]:
         *folders, name = plain_path(path).casefold().split("/")

@@ -7,7 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Self, TypeVar
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -33,6 +33,7 @@ class RawFile:
     size: int
     on_disk: Path  # the file, or the zip that holds it
     member: tuple[ZipFile, ZipInfo] | None = field(default=None, compare=False)
+    top_levels: int = 1  # how many of the path's parts stand for the --raw folder
 
     def __str__(self) -> str:
         return f"{self.on_disk}/{self.member[1].filename}" if self.member else str(self.on_disk)
@@ -40,7 +41,7 @@ class RawFile:
     @property
     def inner_path(self) -> str:
         """The path inside the download, which says nothing of the user's machine."""
-        return "/".join(self.path.parts[1:])
+        return "/".join(self.path.parts[self.top_levels :])
 
     @property
     def is_photo(self) -> bool:
@@ -125,14 +126,14 @@ class RawTree:
         if root.is_file():
             if root.suffix.lower() != ".zip":
                 raise InputError(root, "is neither a folder nor a zip file", "Pass the folder that holds it as --raw.")
-            return [RawFile(top, root.stat().st_size, root)]
+            return [RawFile(top, root.stat().st_size, root, top_levels=len(top.parts))]
         files, exports = [], set()
         for path in walk(root):
             inside = plain_path(path.relative_to(root).as_posix())
             if path.name == EXPORT_MARK_FILE:
                 exports.add(PurePosixPath(top, inside).parent)
             elif path.is_file():
-                files.append(RawFile(top / inside, path.stat().st_size, path))
+                files.append(RawFile(top / inside, path.stat().st_size, path, top_levels=len(top.parts)))
             elif path.is_symlink():
                 self.left_out.append(("Links that lead nowhere, left out", inside))
         own = [file for file in files if exports.isdisjoint(file.path.parents)] if exports else files
@@ -156,7 +157,7 @@ class RawTree:
             if name.suffix.lower() == ".zip" and not _JUNK.fullmatch(name.name):
                 self.left_out.append(("Zips inside a zip, not opened", f"{archive.path.name}/{name}"))
             if not info.is_dir() and name.parts and not any(map(_JUNK.fullmatch, name.parts)):
-                yield name, RawFile(folder / name, info.file_size, archive.on_disk, (zipped, info))
+                yield name, replace(archive, path=folder / name, size=info.file_size, member=(zipped, info))
 
 
 def _tops(roots: Sequence[Path]) -> dict[Path, PurePosixPath]:

@@ -22,7 +22,7 @@ from malaria_bench.data.manifest import SPLITS
 from malaria_bench.formats.yolo import parse_yolo_labels
 from malaria_bench.sources.layout import CLASS_LISTS, Annotation, class_lists, read_pairs
 from malaria_bench.sources.own_splits import split_lists
-from malaria_bench.sources.photo_index import nearest
+from malaria_bench.sources.photo_index import ByFolder
 from malaria_bench.sources.records import Source
 from malaria_bench.sources.tree import RawFile, RawTree
 
@@ -76,7 +76,9 @@ def _class_lists(tree: RawTree, settings: dict[RawFile, _DataYaml]) -> dict[RawF
         above = next((by_folder[folder] for folder in file.path.parents if folder in by_folder), None)
         numbers = {name.casefold(): number for number, name in enumerate(stated[above] if above else names)}
         own = [name.casefold() for name in names]
-        if numbers.keys() >= set(own):
+        if above and list(numbers)[: len(own)] == own:  # written before the later classes were added
+            lists[file] = stated[above]
+        elif numbers.keys() >= set(own):
             lists[file] = names
         elif any(numbers.get(name, number) != number for number, name in enumerate(own)):
             raise InputError(file, f"names and numbers the classes otherwise than {above}", "Remove the wrong list.")
@@ -88,7 +90,7 @@ def _names_for(file: RawFile, lists: dict[RawFile, list[str]]) -> list[str]:
     above = [each for each in lists if file.path.is_relative_to(each.path.parent)]
     if above:
         return lists[max(above, key=lambda each: len(each.path.parts))]
-    beside = nearest(list(lists), file)
+    beside = ByFolder(lists).nearest(file)
     for other in beside[1:]:
         if list(map(str.casefold, lists[other])) != list(map(str.casefold, lists[beside[0]])):
             raise InputError(file, f"could follow {beside[0]} or {other}", "Put the right class list in its folder.")

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.data.store import StoredDataset
@@ -27,7 +28,11 @@ def plugin_digest(recipe: Recipe) -> str:
 
 def sample_digests(dataset: StoredDataset) -> dict[str, str]:
     """Which samples each split holds, in a form that names none. No split is downloaded for this."""
-    return {name: _of_samples(dataset, name) for name in (["train"] if dataset.snapshot else dataset.split_names)}
+    digests = {}
+    for name in ["train"] if dataset.snapshot else dataset.split_names:
+        with suppress(InputError):  # the test split may have been kept off this machine
+            digests[name] = _of_samples(dataset, name)
+    return digests
 
 
 def check_same_patients(record: RunRecord, dataset: StoredDataset, split: str) -> None:

@@ -104,9 +104,12 @@ def _predict_split(
         check_same_patients(record, dataset, name)
     cameras = [camera for camera in record.scale.cameras if camera.dataset in own and object_size is None]
     photos = split_photos(split)
-    sizes = finder.object_sizes(photos, cameras, object_size or split.object_size)
+    stated = object_size or split.object_size
+    sizes = finder.object_sizes(photos, cameras, stated)
     found = finder.find_each(photos, sizes)
     detections = gather(found, [field.image_id for field in split.fields], record.classes, split.classes)
     sample_scores = score_samples(run.folder, finder, split, sizes)
-    sidecar = msgspec.structs.replace(sidecar, sample_scores=sample_scores, predicted_on=split.used)
+    sidecar = msgspec.structs.replace(
+        sidecar, sample_scores=sample_scores, predicted_on=split.used, object_size=stated or 0
+    )
     write_predictions(out, detections, split.fields, split.classes, sidecar)

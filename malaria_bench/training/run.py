@@ -142,4 +142,4 @@ def _changes(old: Provenance, new: Provenance) -> list[str]:
 
 
 def _changed_inputs(record: RunRecord, inputs: Mapping[str, str]) -> list[str]:
-    return [name for name, value in record.inputs.items() if inputs.get(name) != value]
+    return [name for name, value in record.inputs.items() if inputs.get(name, value) != value]

@@ -122,7 +122,7 @@ def test_an_unused_background_class_is_no_class(name):
 
 
 def test_the_patient_s_folder_is_not_the_one_called_images():
-    lay_out("P1/images/a", "P1/images/b", "P2/images/c")
+    lay_out("P1/images/a", "P1/images/b", "P2/obj_train_data/c")
     built = build("own", "raw", format="yolo", patient="folder")
     assert [field.sample_id for field in made.fields_of(built)] == ["P1", "P1", "P2"]
 
@@ -201,8 +201,9 @@ def test_a_class_list_that_is_nearer_than_the_yaml_file_is_followed():
 def test_a_class_list_that_the_yaml_file_renames_is_passed_over_unless_they_disagree():
     lay_out("tuesday/b")
     made.write("raw/data.yaml", "names: [parasite, wbc]")
-    made.write("raw/tuesday/classes.txt", "PF\nWBC\n")
-    assert build("own", "raw", format="yolo").manifest.classes == ("parasite", "wbc")
+    for earlier in ("PF\nWBC\n", "parasite\n"):
+        made.write("raw/tuesday/classes.txt", earlier)
+        assert build("own", "raw", format="yolo").manifest.classes == ("parasite", "wbc")
     made.write("raw/tuesday/classes.txt", "WBC\nPF\n")
     with pytest.raises(InputError, match=r"classes\.txt: names and numbers the classes otherwise than .*data\.yaml"):
         build("own", "raw", format="yolo")
@@ -314,11 +315,13 @@ def test_a_stray_annotation_file_in_a_labels_folder_is_not_given_to_another_pati
 
 
 def test_a_patient_s_slides_stay_in_one_split():
-    slides = [f"P{patient}-{slide}" for patient in range(10) for slide in "abc"]
+    slides = [f"P{patient}{slide}" for patient in range(10) for slide in ("", "-b", "-c")]
     lay_out(*slides)
     made.write("raw/fields.csv", "file_name,patient_id,sample_id\n" + "".join(f"{s},{s[:2]},{s}\n" for s in slides))
     splits = made.splits_of(build("own", "raw", format="yolo"))
     assert [len({field.sample_id[:2] for field in fields}) for fields in splits.values()] == [6, 1, 3]
+    made.write("raw/fields.csv", "file_name,patient_id,sample_id\n" + "".join(f"{s},NA,{s}\n" for s in slides))
+    assert list(map(len, made.splits_of(build("own", "raw", format="yolo")).values())) == [18, 3, 9]
 
 
 def test_a_pattern_that_groups_no_photos_is_pointed_out():
@@ -332,3 +335,17 @@ def test_parasitemia_in_percent_is_refused():
     made.write("raw/samples.csv", "sample_id,label,Parasitaemia (%)\na,1,2.5\n")
     with pytest.raises(InputError, match="as a percentage"):
         build("own", "raw", format="yolo")
+
+
+def test_a_pattern_sees_the_path_below_each_of_two_raw_folders_of_one_name():
+    lay_out("one/films/P1/a", "two/films/P2/b")
+    built = build("own", ["raw/one/films", "raw/two/films"], format="yolo", patient="^([^/]+)/")
+    assert [field.sample_id for field in made.fields_of(built)] == ["P1", "P2"]
+
+
+def test_a_photo_that_was_moved_to_another_split_keeps_its_boxes():
+    for seed, name in enumerate(["train/a", "val/b", "val/moved"]):
+        made.save(f"raw/images/{name}.jpg", made.film(seed=seed))
+    for name in ("train/a", "val/b", "train/moved"):
+        made.write(f"raw/labels/{name}.txt", made.yolo_text())
+    assert [field.annotated for field in made.fields_of(build("own", "raw", format="yolo"))] == [True] * 3

@@ -75,3 +75,10 @@ def test_a_run_is_not_scored_on_a_rebuild_that_moved_its_training_samples(quick_
     assert trained_on & {field.sample_id for field in open_dataset(moved).split("test").fields}
     with pytest.raises(InputError, match="split anew"):
         malaria_bench.predict(run, data=moved, out="found.json")
+
+
+def test_training_needs_no_test_split(quick_train, root):
+    copy = shutil.copytree(root / "malaria_bench/thick", Path("copy"))
+    for shard in open_dataset(copy).split("test").shards:
+        shard.unlink()
+    assert weights(quick_train("a", copy)) == weights(quick_train("b"))

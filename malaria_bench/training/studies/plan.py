@@ -98,7 +98,7 @@ class Planner:
     def _test(self, name: str) -> Test:
         dataset = self._open(name)
         split = dataset.split(self._split) if dataset else None
-        return Test(name, split.used, split.object_size) if split else Test(name, None)
+        return Test(name, split.used, split.object_size or 0) if split else Test(name, None)
 
     def _task(self, point: Point, stand_in: StandIns) -> Task:
         recipe = self._recipe(point, point.settings)

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from filelock import FileLock, Timeout
 
-from malaria_bench.core.detections import DataUsed, read_sidecar
+from malaria_bench.core.detections import DataUsed, Provenance, Sidecar, read_sidecar
 from malaria_bench.core.errors import InputError
 from malaria_bench.formats.escaping import for_file_name
 from malaria_bench.report.entries import ENTRY_FILE, Entry, read_entry
@@ -22,7 +22,7 @@ State = Literal["done", "to score", "to resume", "to train", "queued", "lacks da
 class Test(msgspec.Struct, frozen=True):
     data: str
     used: DataUsed | None  # None where the dataset is not built
-    object_size: float | None = None
+    object_size: float = 0
 
 
 class Workplace(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,7 +49,7 @@ class Workplace(msgspec.Struct, frozen=True, kw_only=True):
 class Task(Setup, frozen=True, kw_only=True):
     name: str  # ends in a hash of all that decides the weights, so equal runs share a folder
     stages: tuple[str, ...]  # that other runs may share, in order
-    inputs: dict[str, str]
+    inputs: dict[str, str] = msgspec.field(default_factory=dict)
     tests: tuple[Test, ...]
     missing: tuple[str, ...]  # datasets that are not built
     place: Workplace
@@ -62,14 +62,18 @@ class Task(Setup, frozen=True, kw_only=True):
         setup, place = {name: getattr(self, name) for name in Setup.__struct_fields__}, self.place
         train(**setup, out=folder, root=place.root, stages=place.stages, plugins=place.plugins)
 
-    def submission(self, used: DataUsed, object_size: float | None) -> Path:
+    def submission(self, used: DataUsed) -> Path:
         name = f"{for_file_name(used.name)}-{used.split}-{used.fingerprint[:8]}"
-        size = f"-{object_size:g}px" if object_size else ""
-        return self.run.folder / "predictions" / f"{name}{size}.parquet"
+        return self.run.folder / "predictions" / f"{name}.parquet"
+
+    def predicted(self, test: Test) -> Provenance | None:
+        """The record of the run's submission for that test, unless the test set's object size has changed since."""
+        sidecar = read_sidecar(self.submission(test.used)) if test.used else Sidecar()
+        return sidecar.provenance if sidecar.object_size in (None, test.object_size) else None
 
     def entry(self, test: Test) -> Path | None:
         """The folder of this very run's entry, if the leaderboard has it."""
-        if not (test.used and (provenance := read_sidecar(self.submission(test.used, test.object_size)).provenance)):
+        if not (test.used and (provenance := self.predicted(test))):
             return None
         folder = Path(self.place.leaderboard, "entries", Entry(provenance=provenance, tested_on=test.used).name)
         return folder if (folder / ENTRY_FILE).is_file() and read_entry(folder).provenance == provenance else None
@@ -96,13 +100,13 @@ def carry_out(task: Task, *, wait: bool) -> bool:
         task.run.check_inputs(task.inputs)
         for test in task.tests:
             if test.used and not task.entry(test):
-                _enter(task, test.data, test.used, task.submission(test.used, test.object_size))
+                _enter(task, test, test.used)
     return True
 
 
-def _enter(task: Task, data: str, used: DataUsed, submission: Path) -> None:
-    place = task.place
-    if not (submission.exists() and read_sidecar(submission).provenance):
+def _enter(task: Task, test: Test, used: DataUsed) -> None:
+    place, data, submission = task.place, test.data, task.submission(used)
+    if not (submission.exists() and task.predicted(test)):
         if not (task.run.weights_file.exists() and task.run.read().finished):
             task.train_into(task.run.folder)
         task.run.tidy()  # after a kill at the very end of training
