@@ -1,11 +1,11 @@
 """What shapes a run beyond its provenance, so that a run is never kept, resumed or scored once that has changed."""
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 
 from malaria_bench.core.errors import InputError
 from malaria_bench.data.store import StoredDataset
+from malaria_bench.report.entries import digest
 from malaria_bench.training.plugins import plugin_source
 from malaria_bench.training.recipes import Recipe
 from malaria_bench.training.run import RunRecord
@@ -23,7 +23,7 @@ def other_inputs(recipe: Recipe, datasets: Sequence[StoredDataset], budget: int)
 def plugin_digest(recipe: Recipe) -> str:
     """Empty where the method and the detector are ours."""
     code = plugin_source(recipe.method.name) + plugin_source(recipe.settings.detector)
-    return _digest(code) if code else ""
+    return digest(code) if code else ""
 
 
 def sample_digests(dataset: StoredDataset) -> dict[str, str]:
@@ -44,8 +44,4 @@ def check_same_patients(record: RunRecord, dataset: StoredDataset, split: str) -
 
 
 def _of_samples(dataset: StoredDataset, split: str) -> str:
-    return _digest("\n".join(sorted({field.sample_id for field in dataset.split(split).fields})))
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return digest(sorted({field.sample_id for field in dataset.split(split).fields}))
