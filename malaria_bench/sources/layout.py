@@ -9,6 +9,7 @@ from malaria_bench.core.errors import InputError
 from malaria_bench.core.labels import Objects
 from malaria_bench.core.limits import check_class_count
 from malaria_bench.sources.own_splits import (
+    CVAT_FOLDER,
     Places,
     folders_that_differ,
     heeded_lists,
@@ -24,7 +25,7 @@ from malaria_bench.sources.tree import RawFile, RawTree
 
 CLASS_LISTS = r"(_?classes|labels)\.txt|[^/]+\.(names|labels)"
 # The word in a folder's name that says what it holds, as opposed to whose it is: `images`, or half of `train_labels`.
-_ROLES = "obj_train_data|(jpeg)?images?|imgs?|photos|data|labels?|annotations?|anns?|xmls?|txts?"
+_ROLES = f"{CVAT_FOLDER}|(jpeg)?images?|imgs?|photos|data|labels?|annotations?|anns?|xmls?|txts?"
 ROLE = re.compile(rf"(?i)[ _-]?(?<![a-z])({_ROLES})(?![a-z])")
 
 

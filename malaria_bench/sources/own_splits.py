@@ -32,7 +32,7 @@ _FILLERS = {
     "labels",
     "annotations",
 }
-_CVAT_FOLDER = "obj_train_data"  # of every export, whatever it is for
+CVAT_FOLDER = "obj_train_data"  # of every export, whatever it is for
 MISSING_PHOTOS = "Listed photos that are missing, left out"
 
 Places = Mapping[str, str]  # the folders and lists of photos that a settings file names, each with its split
@@ -40,7 +40,7 @@ Folders = Callable[[RawFile], tuple[str, ...]]
 
 
 def _words(name: str) -> set[str]:
-    return set(re.findall("[a-z]+", name.lower().replace(_CVAT_FOLDER, "")))
+    return set(re.findall("[a-z]+", name.lower().replace(CVAT_FOLDER, "")))
 
 
 def split_named(names: Iterable[str]) -> str | None:
